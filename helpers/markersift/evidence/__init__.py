@@ -1,0 +1,1 @@
+"""Folds, resampling, permutation and bias correction. Takes callables and knows no method."""
