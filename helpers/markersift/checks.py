@@ -91,6 +91,8 @@ def per_sample(values: Any, X: pd.DataFrame, name: str) -> tuple[pd.Series, list
         series = X[used[0]]
     elif isinstance(values, pd.Series):
         series = values if values.index.equals(X.index) else _by_label(values, X.index, name)
+        if values.name in X.columns and X[values.name].equals(series):
+            used = [values.name]  # y=X["gene"] must not leave that gene among its own predictors
     elif np.shape(values) == (len(X),):
         series = pd.Series(values, index=X.index, name=name)
     else:

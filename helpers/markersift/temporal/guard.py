@@ -1,0 +1,120 @@
+"""The guard: what the best of all features would score by chance, found by permutation."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from markersift.evidence.permutation import permutation_p_value, permutation_threshold
+from markersift.temporal.design import Design, fitting_tests
+from markersift.temporal.independence import TESTS, Adjusted
+from markersift.temporal.independence.outcome import rao_f
+from markersift.temporal.shuffles import shuffled_units
+
+BLOCK_CELLS = 32_768  # of a block's scores, which then stay in the processor's cache
+MARGIN = 1e-9  # ties count against a feature, whatever the rounding
+
+
+@dataclass(frozen=True, eq=False)
+class Guard:
+    """The bar that a feature must clear, and how the strongest feature compares."""
+
+    level: float  # the accepted chance of selecting anything when nothing matters
+    permutations: int
+    p_value: float  # of the strongest feature, allowing for all the others tried
+    log_threshold: float  # a feature's own log p-value must be below this
+    strongest: int
+    strongest_log_p: float
+    passing: np.ndarray  # the features that clear the bar on their own
+
+
+def raise_guard(design: Design, study: Adjusted, alpha: float, seed: int) -> Guard:
+    """Permute the adjusted target (Freedman and Lane) and score every feature each time."""
+    level = min(max(alpha, 0.001), 0.05)
+    count = min(math.ceil(5 / level), 1000) - 1
+    orders = shuffled_units(design, count, np.random.default_rng(seed))
+    targets = study.targets[:, np.vstack([np.arange(len(study.y)), orders])].transpose(1, 0, 2)
+    targets = targets - targets @ study.basis.T @ study.basis
+    weighted, lengths = _weigh_subjects(design, study, targets)
+    observed, largest = _scores(study.features, _unit_targets(targets, weighted), lengths)
+
+    threshold = permutation_threshold(largest[1:], level)
+    shape = np.full((2, 2), [[study.features.shape[1]], [len(study.targets)]])
+    wilks = np.maximum(1 - np.array([threshold, observed.max()]), 1e-14)
+    log_threshold, log_p = rao_f(wilks, shape[0], shape[1], study.df - shape[0]).log_p()
+    return Guard(
+        level,
+        count,
+        permutation_p_value(observed.max(), largest[1:]),
+        log_threshold,
+        int(observed.round(12).argmax()),
+        log_p,
+        np.flatnonzero(observed > threshold * (1 + MARGIN)),
+    )
+
+
+def _weigh_subjects(
+    design: Design, study: Adjusted, targets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The targets times the inverse covariance, and the features' squared lengths under it.
+
+    The covariance is that of one mixed model without features; refitting it for each feature
+    and permutation would cost many times the search.
+    """
+    correlation = TESTS[_default_test(design)].correlation
+    if correlation is None:
+        return targets, np.ones(len(study.features))
+    rho, between = correlation(study, np.empty(0, dtype=np.intp))[0], study.subject_axes
+    discount = rho * between.sizes / (1 - rho + rho * between.sizes)
+    lengths = 1 - np.einsum("fs,fs,s->f", between.features[:, 0], between.features[:, 0], discount)
+    return targets - (targets @ between.axes * discount) @ between.axes.T, lengths
+
+
+def _unit_targets(targets: np.ndarray, weighted: np.ndarray) -> np.ndarray:
+    """Rescale each arrangement's weighted targets so that they are orthonormal."""
+    sizes, vectors = np.linalg.eigh(targets @ weighted.transpose(0, 2, 1))
+    scales = (sizes > 1e-12) / np.sqrt(np.maximum(sizes, 1e-12))
+    return scales[:, :, None] * (vectors.transpose(0, 2, 1) @ weighted)
+
+
+def _scores(
+    features: np.ndarray, targets: np.ndarray, lengths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """1 - Wilks' lambda: of each feature for the first arrangement, and the largest for each."""
+    arrangements, responses, units = targets.shape
+    columns = np.ascontiguousarray(targets.transpose(2, 1, 0)).reshape(units, -1)
+    observed, largest = np.empty(len(features)), np.zeros(arrangements)
+    step = max(BLOCK_CELLS // columns.shape[1], 64)
+    for start in range(0, len(features), step):
+        block = features[start : start + step]
+        level = block[:, 0] / np.sqrt(lengths[start : start + step, None])
+        first = (level @ columns).reshape(-1, responses, arrangements)
+        scores = np.einsum("fra,fra->fa", first, first)
+        if block.shape[1] == 2:
+            slope = block[:, 1] - np.einsum("fu,fu->f", block[:, 1], level)[:, None] * level
+            left = np.einsum("fu,fu->f", slope, slope)[:, None]
+            slope *= (left > 1e-10) / np.sqrt(np.maximum(left, 1e-10))
+            second = (slope @ columns).reshape(first.shape)
+            shared = np.einsum("fra,fra->fa", first, second)
+            scores = 1 - (1 - scores) * (1 - np.einsum("fra,fra->fa", second, second)) + shared**2
+        observed[start : start + step] = scores[:, 0]
+        np.maximum(largest, scores.max(axis=0), out=largest)
+    return observed, largest
+
+
+def prune(design: Design, study: Adjusted, picks: np.ndarray, guard: Guard) -> np.ndarray:
+    """Drop the weakest pick, given all the others, until each one left clears the bar.
+
+    The scenario's default test decides, since the bar is on its scale.
+    """
+    while len(picks):
+        sets = np.array([np.roll(picks, -place - 1) for place in range(len(picks))])
+        log_p = TESTS[_default_test(design)].run(study, sets).log_p()
+        if log_p.max() < guard.log_threshold * (1 + MARGIN):
+            break
+        picks = np.delete(picks, log_p.argmax())
+    return picks
+
+
+def _default_test(design: Design) -> str:
+    return fitting_tests(design.scenario, design.has_classes)[0]

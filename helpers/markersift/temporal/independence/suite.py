@@ -1,0 +1,107 @@
+"""The six tests. Each maps a batch of feature sets, the tested feature last, to an Outcome.
+
+To add one, write such a function and list it in TESTS.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from markersift.checks import InputError
+from markersift.temporal.independence import kernels
+from markersift.temporal.independence.adjusted import Adjusted
+from markersift.temporal.independence.outcome import Outcome, rao_f
+
+NO_RANKS = np.empty(0, dtype=np.intp)
+
+
+def least_squares(study: Adjusted, sets: np.ndarray) -> Outcome:
+    """The partial F test, or Wilks' lambda for the indicators of three or more classes."""
+    wilks, given, width, targets = kernels.wilks(study.features, study.targets, sets)
+    return rao_f(wilks, width, targets, study.df - given - width)
+
+
+def _fit_reml(study: Adjusted, sets: np.ndarray) -> np.ndarray:
+    between, target = study.subject_axes, study.targets[0]
+    bounds = np.flatnonzero(np.diff(between.sizes, prepend=-1, append=np.inf) > 1e-9)
+    sizes, along = between.sizes[bounds[:-1]], target @ between.axes
+    return kernels.reml(
+        study.features, between.features, target, along, sizes, bounds, study.df, sets
+    )
+
+
+def mixed(study: Adjusted, sets: np.ndarray) -> Outcome:
+    """A subject intercept by REML, refitted for each test; F with Satterthwaite's df."""
+    statistic, df, _ = _fit_reml(study, sets)
+    statistic *= least_squares(study, sets).statistic > 0
+    return Outcome(statistic, np.ones(len(sets)), df, np.zeros(len(sets)))
+
+
+def _mixed_correlation(study: Adjusted, features: np.ndarray) -> tuple[float, np.ndarray]:
+    ratio = _fit_reml(study, features[None])[2, 0]
+    return ratio / (1 + ratio), NO_RANKS
+
+
+def _time_ranks(study: Adjusted) -> np.ndarray:
+    ranks = np.unique(study.time, return_inverse=True)[1]
+    if ((np.diff(ranks) == 0) & (np.diff(study.subject) == 0)).any():
+        raise InputError(
+            "test='gee_ar1' needs `time`, with one row for each subject and time. "
+            "Average the repeated rows, or use test='mixed' or 'gee'."
+        )
+    return ranks
+
+
+def _fit_gee(study: Adjusted, sets: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    return kernels.gee(study.features, study.basis, study.targets[0], study.starts, ranks, sets)
+
+
+def gee(study: Adjusted, sets: np.ndarray, *, ar1: bool = False) -> Outcome:
+    """A Wald test with the one-step jackknife variance, against F(1, subjects - 1)."""
+    statistic, _, status = _fit_gee(study, sets, _time_ranks(study) if ar1 else NO_RANKS)
+    adds, ones = least_squares(study, sets).statistic > 0, np.ones(len(sets))
+    return Outcome(statistic * adds, ones, ones * max(len(study.starts) - 2, 1), status * adds)
+
+
+def _gee_correlation(
+    study: Adjusted, features: np.ndarray, *, ar1: bool = False
+) -> tuple[float, np.ndarray]:
+    ranks = _time_ranks(study) if ar1 else NO_RANKS
+    return _fit_gee(study, features[None], ranks)[1, 0], ranks
+
+
+def logistic(study: Adjusted, sets: np.ndarray) -> Outcome:
+    """The paper's likelihood-ratio test in a logit or multinomial model."""
+    labels = np.unique(study.y, return_inverse=True)[1]
+    drop, status = kernels.deviance_drops(study.features, study.basis, labels, sets)
+    width = kernels.wilks(study.features, study.targets, sets)[2]
+    df = np.maximum(width, 1) * labels.max()
+    return Outcome(drop / df * (width > 0), df, np.full(len(sets), np.inf), status)
+
+
+@dataclass(frozen=True)
+class Test:
+    """A test, and the studies that it fits."""
+
+    run: Callable[[Adjusted, np.ndarray], Outcome]
+    for_classes: bool = False
+    # For repeated measures: the within-subject correlation of the model on some features, and
+    # the time ranks over which it decays (none if it does not).
+    correlation: Callable[[Adjusted, np.ndarray], tuple[float, np.ndarray]] | None = None
+
+    @property
+    def for_repeats(self) -> bool:
+        return self.correlation is not None
+
+
+# The first test that fits a study is its default.
+TESTS = {
+    "mixed": Test(mixed, correlation=_mixed_correlation),
+    "gee": Test(gee, correlation=_gee_correlation),
+    "gee_ar1": Test(partial(gee, ar1=True), correlation=partial(_gee_correlation, ar1=True)),
+    "linear": Test(least_squares),
+    "discriminant": Test(least_squares, for_classes=True),
+    "logistic": Test(logistic, for_classes=True),
+}
