@@ -99,7 +99,9 @@ def per_sample(values: Any, X: pd.DataFrame, name: str) -> tuple[pd.Series, list
         raise InputError(
             f"{name} has shape {np.shape(values)}; give one value for each of the {len(X)} rows."
         )
-    bad = series.isna() | series.isin([np.inf, -np.inf])
+    bad = pd.isna(series.array)
+    if series.dtype.kind == "f":
+        bad = ~np.isfinite(series.to_numpy(dtype=float))
     if bad.any():
         raise InputError(
             f"{name} is missing or infinite for sample {name_some(X.index[bad])}. "
@@ -127,8 +129,7 @@ def _by_label(values: pd.Series, index: pd.Index, name: str) -> pd.Series:
 
 def finite_matrix(X: pd.DataFrame) -> np.ndarray:
     """The table as float64, possibly a read-only view. Text and gaps are refused by name."""
-    kinds = {dtype.kind for dtype in set(X.dtypes)} if X.shape[1] else set()
-    if not kinds <= set("biuf"):
+    if X.select_dtypes(exclude=["floating", "integer", "bool"]).shape[1]:
         X = X.infer_objects()
         for column, dtype in X.dtypes.items():
             if dtype.kind not in "biuf":

@@ -144,7 +144,9 @@ def check_design(
 
     values = np.require(finite_matrix(candidates).T, requirements="C")
     times = _times(series["time"]) if "time" in series else np.zeros(len(X))
-    numbers, subjects = _number_subjects(series.get("subject"), values.sum(axis=0))
+    # a row's fingerprint; plain sums would tie in normalised data
+    totals = np.einsum("fr,fr->f", values, values) @ values
+    numbers, subjects = _number_subjects(series.get("subject"), totals)
     target, classes = _code_target(series["y"], test, titles["y"])
     schema = Schema(
         str(titles["y"]),
@@ -156,7 +158,7 @@ def check_design(
         category_levels(X[forced]) if forced else {},
     )
     forced_terms = schema.forced_terms(X)
-    order = np.lexsort((values.sum(axis=0), times, numbers))
+    order = np.lexsort((totals, times, numbers))
     rows = Rows(values, np.arange(len(X)), times, numbers, finite_matrix(forced_terms)).take(order)
     scenario = _find_scenario(rows, target[order], schema)
     return Design(
@@ -173,10 +175,13 @@ def check_design(
 
 
 def _times(cells: pd.Series) -> np.ndarray:
+    if cells.dtype.kind in "iuf":
+        return cells.to_numpy(dtype=float)
     numbers = pd.to_numeric(cells.astype(object), errors="coerce")
     if numbers.isna().any():
+        text = name_some(cells[numbers.isna()].unique())
         raise InputError(
-            f"time must be numbers in one unit; it holds {name_some(cells[numbers.isna()].unique())}. "
+            f"time must be numbers in one unit; it holds {text}. "
             "markersift.data.load_study reads units and dates."
         )
     return numbers.to_numpy(dtype=float)

@@ -7,7 +7,7 @@ import numpy as np
 
 from markersift.evidence.permutation import permutation_p_value, permutation_threshold
 from markersift.temporal.design import Design, fitting_tests
-from markersift.temporal.independence import TESTS, Adjusted
+from markersift.temporal.independence import TESTS, Adjusted, kernels
 from markersift.temporal.independence.outcome import rao_f
 from markersift.temporal.shuffles import shuffled_units
 
@@ -86,20 +86,50 @@ def _scores(
     observed, largest = np.empty(len(features)), np.zeros(arrangements)
     step = max(BLOCK_CELLS // columns.shape[1], 64)
     for start in range(0, len(features), step):
-        block = features[start : start + step]
-        level = block[:, 0] / np.sqrt(lengths[start : start + step, None])
-        first = (level @ columns).reshape(-1, responses, arrangements)
-        scores = np.einsum("fra,fra->fa", first, first)
-        if block.shape[1] == 2:
-            slope = block[:, 1] - np.einsum("fu,fu->f", block[:, 1], level)[:, None] * level
-            left = np.einsum("fu,fu->f", slope, slope)[:, None]
-            slope *= (left > 1e-10) / np.sqrt(np.maximum(left, 1e-10))
-            second = (slope @ columns).reshape(first.shape)
-            shared = np.einsum("fra,fra->fa", first, second)
-            scores = 1 - (1 - scores) * (1 - np.einsum("fra,fra->fa", second, second)) + shared**2
-        observed[start : start + step] = scores[:, 0]
-        np.maximum(largest, scores.max(axis=0), out=largest)
+        block = slice(start, start + step)
+        products = (features[block].reshape(-1, units) @ columns).reshape(
+            -1, responses, arrangements
+        )
+        _score_block(features[block], products, lengths[block], observed[block], largest)
     return observed, largest
+
+
+@kernels.kernel
+def _score_block(
+    features: np.ndarray,
+    products: np.ndarray,
+    lengths: np.ndarray,
+    observed: np.ndarray,
+    largest: np.ndarray,
+) -> None:
+    """For two columns and two or more classes, Wilks' lambda is a 2 x 2 determinant."""
+    width, arrangements = features.shape[1], len(largest)
+    first, second, shared = np.empty(arrangements), np.empty(arrangements), np.empty(arrangements)
+    for feature in range(len(features)):
+        row, scale = feature * width, 1 / lengths[feature]
+        for a in range(arrangements):
+            first[a] = scale * products[row, 0, a] ** 2
+        for response in range(1, products.shape[1]):
+            for a in range(arrangements):
+                first[a] += scale * products[row, response, a] ** 2
+        if width == 2:
+            overlap = 0.0
+            for i in range(features.shape[2]):
+                overlap += features[feature, 0, i] * features[feature, 1, i]
+            scale = 1 / math.sqrt(1 - overlap**2) if 1 - overlap**2 > 1e-10 else 0.0
+            for a in range(arrangements):
+                second[a] = shared[a] = 0.0
+            for response in range(products.shape[1]):
+                for a in range(arrangements):
+                    level = products[row, response, a]
+                    slope = scale * (products[row + 1, response, a] - overlap * level)
+                    second[a] += slope**2
+                    shared[a] += slope * level
+            for a in range(arrangements):
+                first[a] = 1 - (1 - first[a]) * (1 - second[a]) + shared[a] ** 2
+        observed[feature] = first[0]
+        for a in range(arrangements):
+            largest[a] = first[a] if first[a] > largest[a] else largest[a]
 
 
 def prune(design: Design, study: Adjusted, picks: np.ndarray, guard: Guard) -> np.ndarray:

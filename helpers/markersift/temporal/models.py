@@ -1,4 +1,4 @@
-"""The final model on a signature. It mirrors the test: mixed, GEE, linear or (multinomial) logit."""
+"""The final model on a signature. It mirrors the test: mixed, GEE, linear or logit."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any

@@ -229,7 +229,8 @@ def make_signature(
         for feature in features.tolist()
         for members in [design.names[queues.get(feature, [feature])].tolist()]
     }
-    constant = np.flatnonzero(~selector.study.features.any(axis=(1, 2)))
+    silent = np.flatnonzero(selector.screen.statistic == 0)
+    constant = silent[~selector.study.features[silent].any(axis=(1, 2))]
     history = (search.candidates, search.worst_log_p, search.separators, search.waiting)
     trace = _Trace(design.names, constant, selector.screen, *history)
     fine, separated, failed = selector.status_counts.tolist()

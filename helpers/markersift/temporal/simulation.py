@@ -42,7 +42,8 @@ def simulate(
 
     Parameters
     ----------
-    scenario : {"temporal-longitudinal", "temporal-distinct", "static-longitudinal", "static-distinct"}
+    scenario : str
+        temporal-longitudinal, temporal-distinct, static-longitudinal or static-distinct.
     subjects : int
         Each is measured at all `times` if longitudinal, and otherwise at one.
     classes : int

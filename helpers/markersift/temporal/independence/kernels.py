@@ -6,11 +6,14 @@ lower triangle, with a right-hand side as one more row.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_OPTIONS: Any = {"cache": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+kernel: Any = njit(**_OPTIONS)
+inlined: Any = njit(forceinline=True, **_OPTIONS)  # a call would cost as much as these loops
 
 COLLINEAR = 1e-10  # a unit column with less than this left of its squared length adds nothing
 PERFECT = 1e-14  # floor of a residual sum of squares, so that an exact fit has a finite statistic
@@ -24,6 +27,7 @@ FINE, SEPARATED, FAILED = 0, 1, 2
 def project_out(features: np.ndarray, basis: np.ndarray) -> None:
     """Remove the orthonormal `basis` from each column in place; scale it to length 1, or to 0."""
     count, width, units = features.shape
+    weights = np.empty(len(basis))
     for feature in range(count):
         raw = 0.0
         for part in range(width):
@@ -34,6 +38,9 @@ def project_out(features: np.ndarray, basis: np.ndarray) -> None:
                 weight = 0.0
                 for i in range(units):
                     weight += features[feature, part, i] * basis[term, i]
+                weights[term] = weight
+            for term in range(len(basis)):
+                weight = weights[term]
                 for i in range(units):
                     features[feature, part, i] -= weight * basis[term, i]
             left = 0.0
@@ -44,7 +51,7 @@ def project_out(features: np.ndarray, basis: np.ndarray) -> None:
                 features[feature, part, i] *= scale
 
 
-@kernel
+@inlined
 def _eliminate(matrix: np.ndarray, start: int, stop: int, size: int, floor: float) -> int:
     """Eliminate columns start..stop and return their rank. A redundant pivot is set to 0."""
     rank = 0
@@ -64,7 +71,7 @@ def _eliminate(matrix: np.ndarray, start: int, stop: int, size: int, floor: floa
 @kernel
 def _solve(matrix: np.ndarray, size: int, floor: float, solution: np.ndarray) -> None:
     """Solve for the right-hand side in row `size`; redundant columns get 0."""
-    _eliminate(matrix, size - size, size, size + 1, floor)
+    _eliminate(matrix, np.intp(0), size, size + 1, floor)
     for column in range(size - 1, -1, -1):
         rest = matrix[size, column]
         for later in range(column + 1, size):
@@ -72,7 +79,7 @@ def _solve(matrix: np.ndarray, size: int, floor: float, solution: np.ndarray) ->
         solution[column] = rest / matrix[column, column] if matrix[column, column] else 0.0
 
 
-@kernel
+@inlined
 def _load(features: np.ndarray, sets: np.ndarray, test: int, columns: np.ndarray, at: int) -> int:
     """Copy a test's columns in from row `at`; return the first row that the last test lacked."""
     width = features.shape[1]
@@ -86,7 +93,7 @@ def _load(features: np.ndarray, sets: np.ndarray, test: int, columns: np.ndarray
     return at + kept * width if test else 0
 
 
-@kernel
+@inlined
 def _cross(columns: np.ndarray, first: int, start: int, stop: int, out: np.ndarray) -> None:
     """Cross-products over units start..stop, for the rows of `out` from `first` on."""
     for row in range(first, len(columns)):
@@ -97,7 +104,7 @@ def _cross(columns: np.ndarray, first: int, start: int, stop: int, out: np.ndarr
             out[row, other] = total
 
 
-@kernel
+@inlined
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for row in range(len(source)):
         for column in range(row + 1):
@@ -346,12 +353,18 @@ def gee(
     return out
 
 
-@kernel
+@inlined
 def _deviance(
     columns: np.ndarray, terms: int, labels: np.ndarray, coefficients: np.ndarray, odds: np.ndarray
 ) -> float:
-    """Multinomial deviance, class 0 being the reference. Leaves the probabilities in `odds`."""
-    others, units = odds.shape
+    """Multinomial deviance against class 0. Leaves the other classes' probabilities in `odds`.
+
+    The last row of `odds` is scratch space.
+    """
+    others, units = len(odds) - 1, len(labels)
+    logs = 0.0
+    for i in range(units):
+        odds[others, i] = 0.0
     for other in range(others):
         for i in range(units):
             odds[other, i] = 0.0
@@ -359,22 +372,25 @@ def _deviance(
             weight = coefficients[term * others + other]
             for i in range(units):
                 odds[other, i] += weight * columns[term, i]
-    logs, product = 0.0, 1.0  # one logarithm serves many units
+        for i in range(units):
+            logs -= (labels[i] == other + 1) * odds[other, i]
+            odds[others, i] = max(odds[others, i], odds[other, i] - 30)  # a shift against overflow
+    for other in range(others):
+        for i in range(units):
+            odds[other, i] = math.exp(odds[other, i] - odds[others, i])
+    product = 1.0  # one logarithm serves many units
     for i in range(units):
-        shift = 0.0
+        logs += odds[others, i]
+        total = math.exp(-odds[others, i]) if odds[others, i] else 1.0
         for other in range(others):
-            if odds[other, i] > shift + 30:
-                shift = odds[other, i]
-        logs += shift - (labels[i] > 0) * odds[labels[i] - 1, i]
-        total = math.exp(-shift) if shift else 1.0
-        for other in range(others):
-            odds[other, i] = math.exp(odds[other, i] - shift)
             total += odds[other, i]
-        for other in range(others):
-            odds[other, i] /= total
+        odds[others, i] = total
         product *= total
         if product > 1e200:
             logs, product = logs + math.log(product), 1.0
+    for other in range(others):
+        for i in range(units):
+            odds[other, i] /= odds[others, i]
     return 2 * (logs + math.log(product))
 
 
@@ -393,9 +409,8 @@ def fit_logit(
     """
     others, units = len(coefficients) // len(columns), len(labels)
     size = terms * others
-    work = np.empty((size + 3 + others, max(size + 1, units)))
-    hessian, probability = work[: size + 1], np.empty((others, units))
-    step, weighted = work[size + 1], work[size + 2]
+    hessian, probability = np.empty((size + 1, size + 1)), np.empty((others + 1, units))
+    step, weighted = np.empty(size), probability[others]
     best = math.inf
     for _ in range(ROUNDS):
         deviance = _deviance(columns, terms, labels, coefficients, probability)
@@ -414,8 +429,9 @@ def fit_logit(
                     gradient += columns[term, i] * ((labels[i] == a + 1) - probability[a, i])
                 hessian[size, row] = gradient
                 for b in range(others):
+                    same = 1.0 if a == b else 0.0
                     for i in range(units):
-                        spread = probability[a, i] * ((a == b) - probability[b, i])
+                        spread = probability[a, i] * (same - probability[b, i])
                         weighted[i] = spread * columns[term, i]
                     for earlier in range(term + 1):
                         total = 0.0
@@ -428,11 +444,12 @@ def fit_logit(
         hessian[size, size] = 0.0
         _solve(hessian, size, PERFECT, step)
         gain = -hessian[size, size]
-        if gain < tolerance:
-            # with separated classes the log odds keep growing while the deviance stands still
-            length = 0.0
-            for row in range(size):
-                length += step[row] ** 2
+        length = 0.0
+        for row in range(size):
+            length += step[row] ** 2
+        # Taking off the gain leaves an error of the order of the step cubed. With separated
+        # classes the steps stay long while the deviance stands still.
+        if gain < tolerance or length < 500 * tolerance:
             return max(deviance - gain, 0.0), SEPARATED if length > 0.5 else FINE
         for row in range(size):
             coefficients[row] += step[row]
@@ -459,7 +476,7 @@ def deviance_drops(
             for row in range(len(null)):
                 null[row] = 0.0
             null_deviance, null_status = fit_logit(
-                columns, given, labels, no_ridge, tolerance, null
+                columns, given, labels, no_ridge, tolerance / 100, null
             )
         out[1, test] = null_status
         if null_deviance > 10 * tolerance:
