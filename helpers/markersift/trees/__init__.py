@@ -1,0 +1,5 @@
+"""Oncogenetic trees and the selection of their events (Hainke et al. 2017)."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,170 @@
+"""A mixture of a star and trees (Beerenwinkel et al. 2005), in which every pattern can occur."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from markersift.checks import InputError, as_table, check_number
+from markersift.evidence.parallel import repeat
+from markersift.trees.counts import Events, check_events, ratio
+from markersift.trees.fitting import tree_from_counts
+from markersift.trees.model import Tree, log_probabilities
+
+MAX_ROUNDS = 1000
+
+
+@dataclass(frozen=True, repr=False)
+class Mixture:
+    """A star, in which events are independent, and one tree or more.
+
+    Attributes
+    ----------
+    components : tuple of Tree
+        The star, then the trees by falling weight.
+    weights : tuple of float
+        The share of the samples that each explains.
+    log_likelihood, bic : float
+        On the data fitted. The BIC counts weights and probabilities, not the choice of edges.
+    converged : bool
+        False if the best start was still improving after `MAX_ROUNDS` rounds.
+    """
+
+    components: tuple[Tree, ...]
+    weights: tuple[float, ...]
+    log_likelihood: float
+    bic: float
+    converged: bool
+
+    @property
+    def labels(self) -> list[str]:
+        """A name for each component."""
+        return ["star", *(f"tree {number}" for number in range(1, len(self.weights)))]
+
+    def _joint(self, events: Any) -> pd.DataFrame:
+        table = as_table(events, "events")
+        events_of_star = list(self.components[0].parent)
+        columns = []
+        for tree, weight in zip(self.components, self.weights, strict=True):
+            # An event that only the star has must count against a tree, not be ignored.
+            whole = Tree(
+                dict.fromkeys(events_of_star) | dict(tree.parent),
+                dict.fromkeys(events_of_star, 0.0) | dict(tree.probability),
+            )
+            columns.append(whole.log_likelihood(table).to_numpy() + math.log(weight))
+        return pd.DataFrame(np.transpose(columns), table.index, self.labels)
+
+    def pattern_probability(self, events: Any) -> pd.Series:
+        """The probability of each sample's pattern, summed over its unknown cells."""
+        return np.exp(self._joint(events)).sum(axis=1).rename("probability")
+
+    def responsibilities(self, events: Any) -> pd.DataFrame:
+        """Samples x components: the probability that each sample came from each."""
+        joint = self._joint(events)
+        return np.exp(joint.sub(np.logaddexp.reduce(joint.to_numpy(), axis=1), axis=0))
+
+    def to_frame(self) -> pd.DataFrame:
+        """The edges of every component."""
+        frames = [tree.to_frame() for tree in self.components]
+        return pd.concat(frames, keys=self.labels, names=["component"])
+
+    def __repr__(self) -> str:
+        shares = zip(self.labels, self.weights, strict=True)
+        parts = ", ".join(f"{label} {weight:.1%}" for label, weight in shares)
+        warning = "" if self.converged else " (not converged)"
+        return f"Mixture of {parts}; log-likelihood {self.log_likelihood:.2f}{warning}"
+
+
+def fit_mixture(
+    events: Any,
+    *,
+    trees: int = 1,
+    equal_star: bool = True,
+    starts: int = 10,
+    seed: int = 0,
+    jobs: int = 1,
+) -> Mixture:
+    """Fit a star and `trees` oncogenetic trees by EM.
+
+    Parameters
+    ----------
+    events : DataFrame or array, samples x events
+    trees : int
+        Besides the star. Rtreemix's K is one more.
+    equal_star : bool
+        Whether all events share one probability in the star, as is Rtreemix's default.
+    starts : int
+        The fit with the best likelihood is returned. A tree never regains a sample that
+        contradicts it, so more starts help with several trees.
+    seed, jobs : int
+
+    Returns
+    -------
+    Mixture
+    """
+    check_number("trees", trees, 1, whole=True)
+    check_number("starts", starts, 1, whole=True)
+    checked = check_events(events)
+    seen = checked.present.any(axis=0)
+    if not seen.any():
+        raise InputError("No sample has any event, so there is no mixture to fit.")
+    known = None if checked.known is None else checked.known[:, seen]
+    names = [name for name, is_seen in zip(checked.names, seen, strict=True) if is_seen]
+    patterns, which = Events(names, checked.present[:, seen], known).patterns()
+    task = partial(_climb, patterns, np.bincount(which), trees, equal_star)
+    fits = repeat(task, starts, seed=seed, jobs=jobs, label="Fitting mixtures")
+    return max(fits, key=lambda fit: fit.log_likelihood)
+
+
+def _first_shares(
+    patterns: Events, copies: np.ndarray, trees: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Give each pattern mostly to the tree whose randomly drawn centre is nearest."""
+    centres = patterns.present[rng.choice(len(copies), trees, p=copies / copies.sum())]
+    distance = (centres[:, None] != patterns.present).sum(axis=2)
+    distance = distance + rng.random(distance.shape)
+    shares = np.vstack([np.full(len(copies), 0.2), 0.05 + (distance == distance.min(axis=0))])
+    return shares / shares.sum(axis=0)
+
+
+def _star(patterns: Events, weights: np.ndarray, equal: bool) -> Tree:
+    known = np.ones_like(patterns.present) if patterns.known is None else patterns.known
+    hits, trials = weights @ patterns.present, weights @ known
+    rates = np.full(len(hits), hits.sum() / trials.sum()) if equal else ratio(hits, trials)
+    rates = rates.clip(1e-9, 1 - 1e-9).tolist()  # the star must rule out no pattern
+    return Tree(dict.fromkeys(patterns.names), dict(zip(patterns.names, rates, strict=True)))
+
+
+def _climb(
+    patterns: Events, copies: np.ndarray, trees: int, equal_star: bool, rng: np.random.Generator
+) -> Mixture:
+    """EM from one start. Desper's tree is no maximum-likelihood step, so the best round is kept."""
+    shares = _first_shares(patterns, copies, trees, rng)
+    best, stalled = -math.inf, 0
+    for _ in range(MAX_ROUNDS):
+        weighted = shares * copies + 1e-300
+        weights = weighted.sum(axis=1) / copies.sum()
+        components = [_star(patterns, weighted[0], equal_star)]
+        components += [tree_from_counts(patterns.count(row)) for row in shares[1:] * copies]
+        joint = np.array([log_probabilities(tree, patterns) for tree in components])
+        joint += np.log(weights)[:, None]
+        total = np.logaddexp.reduce(joint, axis=0)
+        shares, log_likelihood = np.exp(joint - total), float(total @ copies)
+        stalled = 0 if log_likelihood > best + 1e-6 else stalled + 1
+        if log_likelihood > best:
+            best, best_components, best_weights = log_likelihood, components, weights
+        if stalled == 5:
+            break
+    order = [0, *(1 + np.argsort(-best_weights[1:], kind="stable"))]
+    edges = sum(len(tree.parent) for tree in best_components[1:])
+    parameters = trees + edges + (1 if equal_star else len(patterns.names))
+    return Mixture(
+        tuple(best_components[k] for k in order),
+        tuple(best_weights[order].tolist()),
+        best,
+        parameters * math.log(copies.sum()) - 2 * best,
+        converged=stalled == 5,
+    )

@@ -1,0 +1,167 @@
+"""The simulation study of Hainke et al.: every selector and threshold against a known tree."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.cluster.hierarchy import linkage
+
+from markersift.checks import InputError, check_number, find_name, find_names
+from markersift.evidence.parallel import map_tasks
+from markersift.trees.distance import METRICS, all_distances
+from markersift.trees.fitting import tree_from_counts
+from markersift.trees.registry import SELECTORS, Selector
+from markersift.trees.selection import PAPER_METHODS
+from markersift.trees.simulation import Setting, draw_events
+
+MEASURES = (*METRICS, "sensitivity", "specificity")
+BASELINES = ("all events", "true events")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SelectorStudy:
+    """The results of `simulate_selectors`.
+
+    Attributes
+    ----------
+    settings : dict
+    selectors : DataFrame
+        The method and threshold behind each label, such as "freq 0.2". Two baselines keep
+        "all events" and the "true events".
+    scores : DataFrame
+        A row per setting, replicate and selector: the three distances, sensitivity,
+        specificity, and `own_threshold` where a method computes one.
+    """
+
+    settings: dict[Any, Setting]
+    selectors: pd.DataFrame
+    scores: pd.DataFrame
+
+    def _by_cell(self, measure: str) -> Any:
+        measure = find_name(measure, self.scores.columns, "measure")
+        return self.scores[measure].groupby(["selector", "setting"])
+
+    def _as_grid(self, cells: pd.Series) -> pd.DataFrame:
+        return cells.unstack().loc[self.selectors.index, list(self.settings)]
+
+    def mean(self, measure: str = "l1") -> pd.DataFrame:
+        """Selectors x settings: the mean over the replicates."""
+        return self._as_grid(self._by_cell(measure).mean())
+
+    def standard_error(self, measure: str = "l1") -> pd.DataFrame:
+        """Selectors x settings: the standard error of `mean`."""
+        return self._as_grid(self._by_cell(measure).sem())
+
+    def average(self, measure: str = "l1", settings: Sequence[Any] | None = None) -> pd.DataFrame:
+        """By selector: the mean over some settings, or all, and its standard error."""
+        chosen = list(self.settings if settings is None else settings)
+        variance = (self.standard_error(measure)[chosen] ** 2).sum(axis=1, skipna=False)
+        mean = self.mean(measure)[chosen].mean(axis=1)
+        return self.selectors.assign(mean=mean, standard_error=np.sqrt(variance) / len(chosen))
+
+    def best_thresholds(
+        self, measure: str = "l1", settings: Sequence[Any] | None = None
+    ) -> pd.DataFrame:
+        """By method: the threshold of the lowest `average` distance (the paper's Table 2)."""
+        average = self.average(find_name(measure, METRICS, "distance"), settings)
+        best = average.groupby("method", sort=False)["mean"].idxmin()
+        return average.loc[best].reset_index().set_index("method")
+
+    def recommended(self) -> list[str]:
+        """The labels of the selectors at their recommended thresholds, and of those with none."""
+        rows = self.selectors[self.selectors.method.isin(SELECTORS)].itertuples()
+        return [
+            label
+            for label, method, threshold in rows
+            if np.isnan(threshold) or threshold in SELECTORS[method].recommended
+        ]
+
+    def cluster_settings(self) -> np.ndarray:
+        """SciPy's average-linkage matrix of the settings, by their mean L1 under each selector."""
+        return linkage(self.mean().drop(index=list(BASELINES)).T, "average")
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per selector and setting, with the mean and standard error of each measure."""
+        cells = self.scores[list(MEASURES)].groupby(["selector", "setting"], sort=False)
+        return cells.mean().join(cells.sem(), rsuffix="_se")
+
+    def __repr__(self) -> str:
+        best = self.best_thresholds().drop(columns="selector").sort_values("mean").round(3)
+        return f"Mean L1 over {len(self.settings)} settings, at the best thresholds\n{best}"
+
+
+def simulate_selectors(
+    settings: Mapping[Any, Setting],
+    *,
+    replicates: int = 100,
+    methods: Sequence[str] = ("auto", *PAPER_METHODS),
+    seed: int = 0,
+    jobs: int = 1,
+) -> SelectorStudy:
+    """Select events from simulated data, fit trees to them, and compare both with the truth.
+
+    Parameters
+    ----------
+    settings : mapping of a label to a Setting
+        For the paper's, see `paper_settings`.
+    replicates : int
+        Random trees, each with one data set, per setting. All selectors see the same ones.
+    methods : sequence of str
+        Each runs at every threshold of the paper's grid.
+    seed, jobs : int
+
+    Returns
+    -------
+    SelectorStudy
+    """
+    if not isinstance(settings, Mapping) or not settings:
+        raise InputError("settings must map labels to settings, as `paper_settings()` does.")
+    check_number("replicates", replicates, 1, whole=True)
+    check_number("seed", seed, 0, whole=True)
+    runs = {
+        method if threshold is None else f"{method} {threshold:g}": (method, threshold)
+        for method in find_names(methods, SELECTORS, "selection method")
+        for threshold in SELECTORS[method].grid or (None,)
+    }
+    task = partial(_score, [(SELECTORS[method], threshold) for method, threshold in runs.values()])
+    draws = [
+        (setting, (seed, place, replicate))
+        for place, setting in enumerate(settings.values())
+        for replicate in range(replicates)
+    ]
+    rows = np.vstack(map_tasks(task, draws, jobs=jobs, label="Simulating"))
+    runs |= {name: (name, None) for name in BASELINES}
+    labels = pd.Index(runs, name="selector")
+    selectors = pd.DataFrame(list(runs.values()), labels, ["method", "threshold"])
+    index = pd.MultiIndex.from_product(
+        [list(settings), range(replicates), labels], names=["setting", "replicate", "selector"]
+    )
+    scores = pd.DataFrame(rows, index, [*MEASURES, "own_threshold"])
+    return SelectorStudy(dict(settings), selectors.astype({"threshold": float}), scores)
+
+
+def _score(
+    runs: list[tuple[Selector, float | None]], draw: tuple[Setting, tuple[int, ...]]
+) -> np.ndarray:
+    """One replicate: a row per run, then one per baseline."""
+    setting, seed = draw
+    events, truth = draw_events(setting, np.random.default_rng(seed))
+    counts, split = events.count(), setting.true_events
+    answers = []
+    for entry, threshold in runs:
+        verdict = entry.apply(counts, threshold)
+        answers.append((entry.choose(counts, verdict), verdict.own_threshold))
+    columns = np.arange(len(events.names))
+    answers += [(columns >= 0, None), (columns < split, None)]
+    measures = {}
+    for key, kept in {kept.tobytes(): kept for kept, _ in answers}.items():  # many runs agree
+        noise = setting.noise_events
+        measures[key] = (
+            *all_distances(truth, tree_from_counts(counts, kept)),
+            np.count_nonzero(kept[:split]) / split,
+            1 - np.count_nonzero(kept[split:]) / noise if noise else np.nan,
+        )
+    return np.array([(*measures[kept.tobytes()], own) for kept, own in answers], dtype=float)
