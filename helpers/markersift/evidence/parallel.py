@@ -1,17 +1,72 @@
-"""Independent tasks, run in order or in parallel with the same results."""
+"""Independent tasks, run in order, in parallel or on a Dask cluster with the same results."""
 
-from collections.abc import Callable, Sequence
+import math
+import pickle
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed
 from tqdm import tqdm
 
-from markersift.checks import check_number
+from markersift.checks import InputError, check_number
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_MOST_DASK_TASKS = 200  # beyond this, items travel in batches
+
+
+@dataclass
+class _Settings:
+    client: Any = None
+    progress: Any = None
+
+
+_settings = _Settings()
+_in_worker = ContextVar("in_worker", default=False)
+
+
+def use_scheduler(address: str | None) -> None:
+    """Send all later simulations and resampling to a Dask scheduler; None brings them back.
+
+    Parameters
+    ----------
+    address : str or None
+        Such as ``"tcp://127.0.0.1:8786"``. Its workers need the same version of markersift.
+    """
+    if _settings.client is not None:
+        _settings.client.close()
+        _settings.client = None
+    if address is None:
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError('A scheduler needs Dask: pip install "markersift[dask]".') from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address!r} ({error}). "
+            "Give the address that `dask scheduler` printed."
+        ) from None
+    try:
+        client.wait_for_workers(1, timeout=60)
+    except TimeoutError:
+        client.close()
+        raise InputError(f"The scheduler has no workers: run `dask worker {address}`.") from None
+    _settings.client = client
+
+
+def show_progress_in(stream: Any) -> None:
+    """Draw later progress bars on `stream`, in place of standard error."""
+    _settings.progress = stream
 
 
 def map_tasks(
@@ -21,10 +76,49 @@ def map_tasks(
     jobs: int = 1,
     label: str | None = None,
 ) -> list[Result]:
-    """Apply `task` to each item. With a `label`, work that takes a while shows a progress bar."""
+    """Apply `task` to each item. With a `label`, work that takes a while shows a progress bar.
+
+    The work goes to the scheduler of `use_scheduler` if there is one, and otherwise to `jobs`
+    local processes. Calls made by a task in a worker run in that worker, in order.
+    """
     check_number("jobs", jobs, 1, whole=True)
-    results = Parallel(n_jobs=jobs, return_as="generator")(delayed(task)(item) for item in items)
-    return list(tqdm(results, label, len(items), leave=False, disable=label is None, delay=2))
+    if _in_worker.get():
+        return [task(item) for item in items]
+    if _settings.client is not None:
+        results = on_scheduler(task, items)
+    elif jobs == 1:
+        results = ((position, task(item)) for position, item in enumerate(items))
+    else:
+        calls = (delayed(_work)(task, item) for item in items)
+        results = enumerate(Parallel(n_jobs=jobs, return_as="generator")(calls))
+    stream = _settings.progress or sys.stderr
+    done = dict(tqdm(results, label, len(items), False, stream, disable=label is None, delay=2))
+    return [done[position] for position in range(len(items))]
+
+
+def on_scheduler(
+    task: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[tuple[int, Result]]:
+    """Yield each item's position and result as the cluster of `use_scheduler` finishes it."""
+    import cloudpickle
+    import dask
+    from distributed import as_completed
+
+    client = _settings.client
+    size = max(1, math.ceil(len(items) / _MOST_DASK_TASKS))
+    numbered = list(enumerate(items))
+    # As bytes, Dask does not look inside the work, and no two threads share its state. Held by
+    # the scheduler and not scattered, it outlives any worker.
+    batches = [cloudpickle.dumps(numbered[i : i + size]) for i in range(0, len(items), size)]
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        shared = client.submit(bytes, cloudpickle.dumps(task), pure=False)
+        futures = client.map(_work_batch, batches, [shared] * len(batches), pure=False)
+    try:
+        for future in as_completed(futures, loop=client.loop):
+            yield from future.result()
+    finally:
+        with suppress(OSError):  # the scheduler itself may be what failed
+            client.cancel(futures)
 
 
 def repeat(
@@ -43,3 +137,16 @@ def repeat(
 
 def _seeded(task: Callable[[np.random.Generator], Result], seed: np.random.SeedSequence) -> Result:
     return task(np.random.default_rng(seed))
+
+
+def _work(task: Callable[[Item], Result], item: Item) -> Result:
+    token = _in_worker.set(True)
+    try:
+        return task(item)
+    finally:
+        _in_worker.reset(token)
+
+
+def _work_batch(batch: bytes, pickled_task: bytes) -> list[tuple[int, Any]]:
+    task = pickle.loads(pickled_task)
+    return [(position, _work(task, item)) for position, item in pickle.loads(batch)]

@@ -1,0 +1,73 @@
+"""Executing a notebook with papermill, in a kernel of this very Python."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import nbformat
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbformat import NotebookNode
+from papermill.clientwrap import PapermillNotebookClient
+from papermill.engines import NotebookExecutionManager
+from papermill.parameterize import parameterize_notebook
+
+_THREAD_LIMITS = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
+
+
+class _Client(PapermillNotebookClient):
+    def process_message(self, msg: dict[str, Any], cell: NotebookNode, cell_index: int) -> Any:
+        """Move the notebook's own progress bars out of its outputs and into ours."""
+        if "progress" not in msg["content"].get("metadata", {}):
+            return super().process_message(msg, cell, cell_index)
+        if self.nb_man.pbar is not None:
+            self.nb_man.pbar.set_postfix_str(msg["content"]["data"]["text/plain"])
+        return None
+
+
+def with_parameters(document: NotebookNode, parameters: Mapping[str, Any]) -> NotebookNode:
+    """Add or replace the cell that overrides the defaults."""
+    document.metadata.setdefault("papermill", NotebookNode())
+    for cell in document.cells:
+        cell.metadata.setdefault("tags", [])
+    return parameterize_notebook(document, parameters, kernel_name="python3", language="python")
+
+
+def execute(
+    text: str, parameters: Mapping[str, Any], cwd: Path, progress: str | None = None
+) -> NotebookNode:
+    """Run a notebook until its end or its first error. `progress` labels a bar on a terminal."""
+    document = with_parameters(nbformat.reads(text, as_version=4), parameters)
+    bar = {"desc": progress, "leave": False, "disable": None}
+    bar["bar_format"] = "{desc}: cell {n} of {total} [{elapsed}]{postfix}"
+    manager = NotebookExecutionManager(document, progress_bar=bar if progress else False)
+    # With one thread each, parallel runs keep off each other's cores and give the same digits.
+    environment = dict.fromkeys(_THREAD_LIMITS, "1") | dict(os.environ)
+    environment.pop("MPLBACKEND", None)
+    with tempfile.TemporaryDirectory() as sockets:
+        # Without kernel folders, a user's own "python3" kernel cannot stand in for this Python.
+        kernel = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+        if os.name == "posix":  # ports can collide when kernels start together
+            kernel.transport, kernel.ip = "ipc", f"{sockets}/k"
+        client = _Client(manager, km=kernel, timeout=None, startup_timeout=300)
+        manager.notebook_start()
+        try:
+            client.execute(
+                cwd=str(cwd), env=environment, stderr=subprocess.DEVNULL, cleanup_kc=True
+            )
+        finally:
+            manager.notebook_complete()
+    return document
+
+
+def outputs(document: NotebookNode) -> list[NotebookNode]:
+    """The outputs of all cells, in order."""
+    return [output for cell in document.cells for output in cell.get("outputs", [])]
+
+
+def notebook_bytes(document: NotebookNode) -> bytes:
+    """The .ipynb file."""
+    return (nbformat.writes(document) + "\n").encode()

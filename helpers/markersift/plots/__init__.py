@@ -1,0 +1,1 @@
+"""Figures: a module for each method family, and the style that they share."""
