@@ -85,8 +85,7 @@ class Schema:
         times = np.zeros(len(X)) if self.time is None else _times(per_sample(time, X, "time")[0])
         forced = finite_matrix(self.forced_terms(X))
         rows = Rows(finite_matrix(X[features]).T, np.arange(len(X)), times, numbers, forced)
-        by_subject = labels[np.unique(numbers)].rename(self.subject)
-        return rows, by_subject if needs_subject else X.index
+        return rows, labels[np.unique(numbers)].rename(self.subject) if needs_subject else X.index
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,8 +213,8 @@ def _code_target(cells: pd.Series, test: str, name: Any) -> tuple[np.ndarray, pd
             )
         if wants_classes is False or not could_be_classes:
             return cells.to_numpy(dtype=float), None
-    classes = cells.astype("category").cat.remove_unused_categories().cat
-    return classes.codes.to_numpy(dtype=np.intp), classes.categories
+    codes, classes = pd.factorize(cells, sort=True)
+    return codes, pd.Index(np.asarray(classes))
 
 
 def _find_scenario(rows: Rows, y: np.ndarray, schema: Schema) -> str:

@@ -9,6 +9,7 @@ from markersift.evidence.permutation import permutation_p_value, permutation_thr
 from markersift.temporal.design import Design, fitting_tests
 from markersift.temporal.independence import TESTS, Adjusted, kernels
 from markersift.temporal.independence.outcome import rao_f
+from markersift.temporal.search import each_given
 from markersift.temporal.shuffles import shuffled_units
 
 BLOCK_CELLS = 32_768  # of a block's scores, which then stay in the processor's cache
@@ -132,18 +133,34 @@ def _score_block(
             largest[a] = first[a] if first[a] > largest[a] else largest[a]
 
 
-def prune(design: Design, study: Adjusted, picks: np.ndarray, guard: Guard) -> np.ndarray:
-    """Drop the weakest pick, given all the others, until each one left clears the bar.
+def revise(
+    design: Design, study: Adjusted, picks: np.ndarray, candidates: np.ndarray, guard: Guard
+) -> np.ndarray:
+    """Hold each pick, and each candidate left out, against the bar given all the other picks.
 
-    The scenario's default test decides, since the bar is on its scale.
+    The weakest pick goes if it fails; failing that, the strongest outsider comes back if it
+    passes. The search drops a true cause when one small set happens to mask it, and keeps its
+    proxies instead. The scenario's default test decides, since the bar is on its scale.
     """
-    while len(picks):
-        sets = np.array([np.roll(picks, -place - 1) for place in range(len(picks))])
-        log_p = TESTS[_default_test(design)].run(study, sets).log_p()
-        if log_p.max() < guard.log_threshold * (1 + MARGIN):
-            break
-        picks = np.delete(picks, log_p.argmax())
-    return picks
+    run, bar = TESTS[_default_test(design)].run, guard.log_threshold * (1 + MARGIN)
+    readmitted = np.zeros(len(candidates), dtype=bool)  # once each, so that this ends
+    while True:
+        if len(picks):
+            sets = np.array([np.roll(picks, -place - 1) for place in range(len(picks))])
+            log_p = run(study, sets).log_p()
+            if log_p.max() >= bar:
+                picks = np.delete(picks, log_p.argmax())
+                continue
+            picks = picks[np.argsort(log_p, kind="stable")]
+        outside = np.flatnonzero(~readmitted & ~np.isin(candidates, picks))
+        if not len(outside) or len(picks) >= study.capacity:
+            return picks
+        outcome = run(study, each_given(picks, candidates[outside]))
+        hopeful = outcome.passing(math.exp(bar))
+        if not len(hopeful):
+            return picks
+        best = outside[hopeful[outcome.log_p(hopeful).argmin()]]
+        readmitted[best], picks = True, np.append(picks, candidates[best])
 
 
 def _default_test(design: Design) -> str:

@@ -81,8 +81,7 @@ def _fit_classes(standard: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, 
     terms, others = len(standard), labels.max()
     length = np.sqrt(len(labels))  # the kernel expects columns of unit length
     for ridge in (0.0, 1 / (SEPARATION_PRIOR * length) ** 2):
-        fitted = np.zeros(terms * others)
-        status = kernels.fit_logit(standard / length, terms, labels, ridge, 1e-10, fitted)[1]
+        fitted, _, status = kernels.fit_logit(standard / length, terms, labels, ridge)
         if status == kernels.FINE:
             break
     return np.c_[np.zeros(terms), fitted.reshape(terms, others) / length], ridge > 0

@@ -160,8 +160,9 @@ class Signature(Predictor):
     def to_frame(self) -> pd.DataFrame:
         """A row for each feature: its p-value alone, its worst p-value, and its fate.
 
-        `given` is the set that made it independent of the target. The p-values are those that
-        the search saw; they do not allow for the number of features tried.
+        `given` is the set that made it independent of the target. A "readmitted" feature is
+        selected all the same, because it clears the guard's bar given the whole signature. The
+        p-values are those that the search saw; they do not allow for the number of features tried.
         """
         trace = self._trace
         log_p = trace.screen.log_p()
@@ -184,7 +185,8 @@ class Signature(Predictor):
         ).assign(reason=reason, given=given, stands_in_for=None)
         for name, members in self.equivalents.items():
             table.loc[members[1:], ["reason", "stands_in_for"]] = ["equivalent", name]
-        table.loc[self.selected, "reason"] = "selected"
+        readmitted = table.given[self.selected].map(bool)
+        table.loc[self.selected, "reason"] = np.where(readmitted, "readmitted", "selected")
         return table
 
     def summary(self) -> str:
@@ -223,12 +225,9 @@ def make_signature(
 ) -> Signature:
     """Fit the final model, and label what the search found."""
     design, features, search = selector.design, selection.features, selection.search
-    queues = search.equivalents() if stand_ins else {}
-    equivalents = {
-        members[0]: members
-        for feature in features.tolist()
-        for members in [design.names[queues.get(feature, [feature])].tolist()]
-    }
+    classes = search.equivalents(features).values() if stand_ins else features[:, None]
+    labelled = (design.names.take(members).tolist() for members in classes)
+    equivalents = {members[0]: members for members in labelled}
     silent = np.flatnonzero(selector.screen.statistic == 0)
     constant = silent[~selector.study.features[silent].any(axis=(1, 2))]
     history = (search.candidates, search.worst_log_p, search.separators, search.waiting)

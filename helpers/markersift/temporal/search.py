@@ -19,6 +19,11 @@ MOST_TESTS_A_SWEEP = 20_000_000
 NONE = -1
 
 
+def each_given(given: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """The rows that test each of `features` given one set."""
+    return np.column_stack([np.tile(given, (len(features), 1)), features])
+
+
 class Search:
     """One finished search. Its arrays are indexed like `candidates`.
 
@@ -104,12 +109,30 @@ class Search:
     def _test(self, given: np.ndarray, features: np.ndarray) -> np.ndarray:
         return self._log_p(self.candidates[np.column_stack([given, features])])
 
-    def equivalents(self) -> dict[int, list[int]]:
-        """For each selected feature: itself, then the features that can stand in for it.
+    def equivalents(self, signature: np.ndarray) -> dict[int, list[int]]:
+        """For each feature of `signature`: itself, then the features that can stand in for it.
 
-        A dropped feature stands in for the first member of its separating set that it can
-        replace, and brings its own stand-ins along.
+        Those that this search selected get its queues. Any other gets the candidates that can
+        trade places with it in the whole signature, neither adding to the other.
         """
+        queues, classes = self._queues(), {}
+        free = self.candidates[~np.isin(self.candidates, signature)]
+        for feature in signature[~np.isin(signature, self.selected)].tolist():
+            sets = each_given(np.r_[signature[signature != feature], feature], free)
+            sets = sets[self._log_p(sets) > self._log_alpha]
+            members = sets[:, -1].copy()
+            sets[:, -2:] = sets[:, [-1, -2]]
+            classes[feature] = members[self._log_p(sets) > self._log_alpha].tolist()
+            free = free[~np.isin(free, classes[feature])]
+        unclaimed = set(free.tolist())
+        return {
+            feature: [feature]
+            + classes.get(feature, [f for f in queues.get(feature, []) if f in unclaimed])
+            for feature in signature.tolist()
+        }
+
+    def _queues(self) -> dict[int, list[int]]:
+        """A dropped feature, with its own queue, joins the first separator that it can replace."""
         dropped = np.concatenate(self._drops)
         sizes = (self.separators[dropped] != NONE).sum(axis=1)
         heirs = np.full(len(self.candidates), NONE)
@@ -126,4 +149,4 @@ class Search:
         placed = dropped[heirs[dropped] != NONE]
         for feature, heir in self.candidates[np.column_stack([placed, heirs[placed]])].tolist():
             queues.setdefault(heir, [heir]).extend(queues.pop(feature, [feature]))
-        return {feature: queues.get(feature, [feature]) for feature in self.selected.tolist()}
+        return queues

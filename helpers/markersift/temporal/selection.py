@@ -8,6 +8,7 @@ import pandas as pd
 from markersift.checks import InputError, check_number, find_names
 from markersift.temporal.design import Design, check_design
 from markersift.temporal.result import Signature, make_signature
+from markersift.temporal.search import each_given
 from markersift.temporal.selector import open_selector
 
 
@@ -136,7 +137,7 @@ def independence_test(
             f"This study allows {selector.study.capacity - 1} at most."
         )
     tested = np.delete(np.arange(len(design.names)), members)
-    outcome = selector.run(np.column_stack([np.tile(members, (len(tested), 1)), tested]))
+    outcome = selector.run(each_given(members, tested))
     log_p = outcome.log_p()
     columns = {
         "statistic": outcome.statistic * np.where(np.isinf(outcome.df2), outcome.df1, 1),

@@ -8,7 +8,7 @@ import pandas as pd
 
 from markersift.checks import InputError, name_some
 from markersift.temporal.design import Design
-from markersift.temporal.guard import Guard, prune, raise_guard
+from markersift.temporal.guard import Guard, raise_guard, revise
 from markersift.temporal.independence import TESTS, Adjusted, Outcome, kernels
 from markersift.temporal.independence.adjusted import orthonormal
 from markersift.temporal.search import Search
@@ -83,13 +83,8 @@ class Selector:
         bar = raise_guard(self.design, self.study, alpha, seed)
         if not len(bar.passing):
             return Selection(nothing, search(nothing), bar)
-        candidates = self.screen.passing(alpha)
-        # if chance picks push out every feature that cleared the bar, search among those alone
-        for pool in (candidates, np.intersect1d(candidates, bar.passing)):
-            found = search(pool)
-            kept = prune(self.design, self.study, found.selected, bar)
-            if len(kept):
-                break
+        found = search(self.screen.passing(alpha))
+        kept = revise(self.design, self.study, found.selected, found.candidates, bar)
         return Selection(kept, found, bar)
 
 

@@ -79,6 +79,16 @@ def _solve(matrix: np.ndarray, size: int, floor: float, solution: np.ndarray) ->
         solution[column] = rest / matrix[column, column] if matrix[column, column] else 0.0
 
 
+@kernel
+def _below(basis: np.ndarray, rows: int) -> np.ndarray:
+    """`basis` with room below it for a test's columns."""
+    columns = np.zeros((rows, basis.shape[1]))
+    for row in range(len(basis)):
+        for i in range(basis.shape[1]):
+            columns[row, i] = basis[row, i]
+    return columns
+
+
 @inlined
 def _load(features: np.ndarray, sets: np.ndarray, test: int, columns: np.ndarray, at: int) -> int:
     """Copy a test's columns in from row `at`; return the first row that the last test lacked."""
@@ -309,10 +319,7 @@ def gee(
     """Rows: the Wald statistic with the one-step jackknife variance, the correlation, a status."""
     terms, units, subjects = len(basis) + sets.shape[1], len(target), len(starts) - 1
     x, zero = terms - 1, np.intp(0)
-    columns, white = np.zeros((terms + 1, units)), np.zeros((terms + 1, units))
-    for row in range(len(basis)):
-        for i in range(units):
-            columns[row, i] = basis[row, i]
+    columns, white = _below(basis, terms + 1), np.zeros((terms + 1, units))
     whole, work = np.zeros((terms + 1, terms + 1)), np.zeros((terms + 1, terms + 1))
     step, powers = np.zeros(terms), np.zeros(ranks.max() + 2 if len(ranks) else 2)
     out = np.zeros((3, len(sets)))
@@ -353,7 +360,7 @@ def gee(
     return out
 
 
-@inlined
+@kernel
 def _deviance(
     columns: np.ndarray, terms: int, labels: np.ndarray, coefficients: np.ndarray, odds: np.ndarray
 ) -> float:
@@ -395,33 +402,23 @@ def _deviance(
 
 
 @kernel
-def fit_logit(
+def _newton(
     columns: np.ndarray,
     terms: int,
     labels: np.ndarray,
     ridge: float,
     tolerance: float,
     coefficients: np.ndarray,
+    probability: np.ndarray,
+    deviance: float,
 ) -> tuple[float, int]:
-    """Newton's method on the first `terms` columns, from and into `coefficients` (term-major).
-
-    Returns the deviance and a status. `ridge` shrinks all terms but the first.
-    """
-    others, units = len(coefficients) // len(columns), len(labels)
+    """Improve `coefficients` in place, given their `_deviance` and its probabilities."""
+    others, units = len(probability) - 1, len(labels)
     size = terms * others
-    hessian, probability = np.empty((size + 1, size + 1)), np.empty((others + 1, units))
-    step, weighted = np.empty(size), probability[others]
-    best = math.inf
+    hessian, step, weighted = np.empty((size + 1, size + 1)), np.empty(size), probability[others]
     for _ in range(ROUNDS):
-        deviance = _deviance(columns, terms, labels, coefficients, probability)
-        for row in range(others, size):
-            deviance += ridge * coefficients[row] ** 2
-        if best < math.inf and not deviance <= best:
-            for row in range(size):
-                step[row] /= 2
-                coefficients[row] -= step[row]
-            continue
-        best = deviance
+        if deviance < 2 * math.log(2) and not ridge:
+            return 0.0, SEPARATED  # each unit is on its own side, so scaling up would reach 0
         for term in range(terms):
             for a in range(others):
                 row, gradient = term * others + a, 0.0
@@ -451,9 +448,32 @@ def fit_logit(
         # classes the steps stay long while the deviance stands still.
         if gain < tolerance or length < 500 * tolerance:
             return max(deviance - gain, 0.0), SEPARATED if length > 0.5 else FINE
-        for row in range(size):
-            coefficients[row] += step[row]
-    return best, FAILED
+        before, share = deviance, 1.0
+        for attempt in range(ROUNDS):  # take the step, then go back by halves until it helps
+            for row in range(size):
+                coefficients[row] += (-share if attempt else share) * step[row]
+            deviance = _deviance(columns, terms, labels, coefficients, probability)
+            for row in range(others, size):
+                deviance += ridge * coefficients[row] ** 2
+            if deviance <= before:
+                break
+            share /= 2
+    return deviance, FAILED
+
+
+@kernel
+def fit_logit(
+    columns: np.ndarray, terms: int, labels: np.ndarray, ridge: float
+) -> tuple[np.ndarray, float, int]:
+    """Fit the first `terms` columns: coefficients (term by term), deviance and status.
+
+    `ridge` shrinks all terms but the first.
+    """
+    others = labels.max()
+    fitted, odds = np.zeros(len(columns) * others), np.empty((others + 1, len(labels)))
+    start = _deviance(columns, terms, labels, fitted, odds)
+    deviance, status = _newton(columns, terms, labels, ridge, np.float64(1e-9), fitted, odds, start)
+    return fitted, deviance, status
 
 
 @kernel
@@ -464,25 +484,27 @@ def deviance_drops(
     others, tolerance, no_ridge = labels.max(), 1e-5, 0.0
     terms = len(basis) + sets.shape[1] * features.shape[1]
     given = terms - features.shape[1]
-    columns = np.zeros((terms, len(labels)))
-    for row in range(len(basis)):
-        for i in range(len(labels)):
-            columns[row, i] = basis[row, i]
+    columns = _below(basis, terms)
     null, full = np.zeros(terms * others), np.zeros(terms * others)
-    null_deviance, null_status = 0.0, FINE
+    null_odds, odds = np.zeros((others + 1, len(labels))), np.zeros((others + 1, len(labels)))
+    null_deviance, start, null_status = 0.0, 0.0, FINE
     out = np.zeros((2, len(sets)))
     for test in range(len(sets)):
         if _load(features, sets, test, columns, len(basis)) < given:
+            null, null_deviance, null_status = fit_logit(columns, given, labels, no_ridge)
             for row in range(len(null)):
-                null[row] = 0.0
-            null_deviance, null_status = fit_logit(
-                columns, given, labels, no_ridge, tolerance / 100, null
-            )
+                null[row] *= null_status == FINE  # a separated fit is a bad place to start from
+            start = _deviance(columns, given, labels, null, null_odds)
         out[1, test] = null_status
-        if null_deviance > 10 * tolerance:
+        if null_deviance > tolerance:
             for row in range(len(null)):
-                full[row] = null[row] if null_status == FINE else 0.0
-            deviance, status = fit_logit(columns, terms, labels, no_ridge, tolerance, full)
+                full[row] = null[row]
+            for other in range(others):
+                for i in range(len(labels)):
+                    odds[other, i] = null_odds[other, i]
+            deviance, status = _newton(
+                columns, terms, labels, no_ridge, tolerance, full, odds, start
+            )
             out[0, test] = max(null_deviance - deviance, 0.0)
             out[1, test] = max(status, null_status)
     return out

@@ -26,10 +26,10 @@ class Outcome:
 
     def passing(self, alpha: float) -> np.ndarray:
         """The tests with p <= alpha. A critical value spares most of the p-values."""
-        df1, df2 = ([df.min(), min(df.max(), 1e9)] for df in (self.df1, self.df2))
-        critical = special.fdtri(np.c_[df1], np.minimum(df2, 1e9), 1 - alpha).min()
-        hopeful = np.flatnonzero(self.statistic >= 0.99 * min(critical, 1e6))
-        return hopeful[self.log_p(hopeful) <= np.log(alpha)]
+        df1, df2 = ([df.min(), df.max()] for df in (self.df1, self.df2))
+        critical = special.fdtri(np.c_[df1], np.minimum(df2, 1e9), 1 - max(alpha, 1e-12)).min()
+        hopeful = np.flatnonzero(self.statistic >= 0.99 * critical)
+        return hopeful[self.log_p(hopeful) <= np.log(max(alpha, 1e-300))]
 
 
 def _log_f_tail(statistic: np.ndarray, df1: np.ndarray, df2: np.ndarray) -> np.ndarray:

@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import markersift as ms
+from markersift.temporal import simulate
+
+
+def fit(scenario, test="auto", **design):
+    study = simulate(scenario, **{"features": 10, "missed": 0.15} | design)
+    X = study.X.assign(sex=np.where(study.subject.str[7:].astype(int) % 5 < 2, "f", "m"))
+    result = ms.ses(X, study.y, time=study.time, subject=study.subject, forced="sex", test=test)
+    assert result.selected
+    return study, X, result
+
+
+@pytest.mark.parametrize(
+    ("scenario", "test", "design", "tolerance"),
+    [
+        ("temporal-distinct", "linear", {}, 1e-8),
+        ("temporal-longitudinal", "mixed", {}, 1e-3),
+        # statsmodels estimates the working correlation in other ways than geepack
+        ("temporal-longitudinal", "gee", {"subjects": 200}, 0.02),
+        ("temporal-longitudinal", "gee_ar1", {"subjects": 100}, 0.1),
+        ("static-distinct", "logistic", {"subjects": 200, "effect": 0.5}, 1e-3),
+        ("static-distinct", "discriminant", {"subjects": 200, "effect": 0.5, "classes": 3}, 1e-3),
+        ("static-longitudinal", "discriminant", {"subjects": 200, "effect": 0.3}, 1e-3),
+    ],
+)
+def test_coefficients_are_those_of_statsmodels(scenario, test, design, tolerance):
+    _, _, result = fit(scenario, test, **design)
+    expected = result.refit().params.loc[result.coefficients.index]
+    assert "sex=m" in expected.index
+    assert result.coefficients.to_numpy() == pytest.approx(expected.to_numpy(), abs=tolerance)
+
+
+def test_known_subjects_keep_their_level_and_new_ones_get_the_populations():
+    study, X, result = fit("temporal-longitudinal")
+    model = result.refit()
+    known = result.predict(X.iloc[:, ::-1], study.time, study.subject)
+    assert known.to_numpy() == pytest.approx(model.fittedvalues[X.index].to_numpy(), abs=1e-3)
+    new = result.predict(X, study.time, "new " + study.subject)
+    population = pd.Series(model.predict(), model.fittedvalues.index)[X.index]
+    assert new.to_numpy() == pytest.approx(population.to_numpy(), abs=1e-3)
+    between = model.cov_re.iloc[0, 0]
+    assert result.correlation == pytest.approx(between / (between + model.scale), abs=1e-3)
+
+
+def test_a_subject_is_predicted_alike_alone_and_among_others():
+    study, X, result = fit("static-longitudinal", classes=3, subjects=60, missed=0.5)
+    assert study.subject.value_counts().min() == 1
+    together = result.predict_proba(X, study.time, study.subject)
+    for name, rows in X.groupby(study.subject):
+        alone = result.predict_proba(rows, study.time[rows.index], study.subject[rows.index])
+        assert alone.loc[name].to_numpy() == pytest.approx(together.loc[name].to_numpy())
+    labels = result.predict(X, study.time, study.subject)
+    assert (labels == study.y.groupby(study.subject).first()[labels.index]).mean() > 0.8
+
+
+def test_the_time_curve_interpolates_and_stays_level_beyond_its_ends():
+    _, X, result = fit("temporal-distinct")
+    at = result.predict(X.iloc[[0] * 4], time=[4, 6, 8, 100]).to_numpy()
+    assert [at[1], at[3]] == pytest.approx([(at[0] + at[2]) / 2, at[2]])
+
+
+@pytest.mark.parametrize("test", ["discriminant", "logistic"])
+def test_one_feature_that_separates_three_classes(test):
+    y = np.repeat(["low", "middle", "high"], 8)
+    X = pd.DataFrame({"marker": np.repeat([0.0, 5, 10], 8) + np.linspace(0, 1, 24)})
+    result = ms.ses(X, y, test=test)
+    assert result.separated
+    assert np.abs(result.coefficients.to_numpy()).max() < 50
+    assert result.predict(X).tolist() == list(y)
+    assert (result.counts["separated"] > 0) == (test == "logistic")
+
+
+def test_predict_names_what_it_lacks():
+    study, X, result = fit("static-longitudinal")
+    with pytest.raises(ValueError, match="lacks the column 'sex'"):
+        result.predict(study.X, study.time, study.subject)
+    with pytest.raises(ValueError, match="Pass `time`"):
+        result.predict(X, subject=study.subject)
+    with pytest.raises(ValueError, match="Pass `subject`"):
+        result.predict(X, study.time)
+    with pytest.raises(ValueError, match="'sex' holds 'x'"):
+        result.predict(X.assign(sex="x"), study.time, study.subject)
