@@ -1,5 +1,17 @@
+from .bagging import Bagged as Bagged
+from .bagging import bagged_ses as bagged_ses
+from .comparison import Comparison as Comparison
+from .comparison import compare_temporal as compare_temporal
+from .enrichment import over_representation as over_representation
+from .equivalence import Equivalence as Equivalence
+from .equivalence import check_equivalence as check_equivalence
 from .result import Signature as Signature
 from .selection import independence_test as independence_test
 from .selection import mmpc as mmpc
 from .selection import ses as ses
 from .simulation import simulate as simulate
+from .study import compare_targets as compare_targets
+from .study import head_to_head as head_to_head
+from .study import time_methods as time_methods
+from .verdict import Verdict as Verdict
+from .verdict import permutation_verdict as permutation_verdict

@@ -1,0 +1,213 @@
+"""The paper's rivals: the lasso, the group lasso and a random-intercept lasso, along their paths.
+
+All leave the intercept, time and the forced columns unpenalised. Each fit runs on a small working
+set, which grows until the optimality conditions hold for all features.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import optimize
+
+from markersift.temporal import group_solver
+from markersift.temporal.design import Design
+from markersift.temporal.independence import kernels
+from markersift.temporal.independence.adjusted import orthonormal
+from markersift.temporal.models import Model
+from markersift.temporal.terms import Terms
+
+PENALTIES = np.geomspace(1, 0.01, 40)  # as shares of the smallest penalty that selects nothing
+TOLERANCE = 1e-3  # of the optimality conditions, relative to the penalty
+NEWCOMERS = 20  # features that join the working set at a time, at least
+MOST_ALTERNATIONS = 20
+
+
+def rival_name(design: Design) -> str:
+    """The member of the lasso family that suits a study."""
+    if design.scenario == "temporal-longitudinal":
+        return "mixed lasso"
+    classes = design.schema.classes
+    several = classes is not None and len(classes) > 2
+    return "group lasso" if design.uses_trajectories or several else "lasso"
+
+
+class GroupFit:
+    """The logistic, multinomial or least-squares group lasso; a group may be one column."""
+
+    def __init__(self, basis: np.ndarray, response: np.ndarray) -> None:
+        self.basis, self.response = basis, response
+        self.free = np.zeros((len(basis), len(response)))
+        self.residuals = np.empty_like(response)
+        self.converged = True
+
+    def solve(self, columns: np.ndarray, start: np.ndarray, penalty: float) -> np.ndarray:
+        """The coefficients of `columns`, which is features x width x units."""
+        free, (_, width, units) = len(self.basis), columns.shape
+        terms = np.vstack([self.basis, columns.reshape(-1, units)])
+        fitted = np.vstack([self.free, start.reshape(-1, len(self.response))])
+        tolerance = max(TOLERANCE * penalty, 1e-6)
+        self.converged &= group_solver.descend(
+            terms, self.response, free, width, penalty, tolerance, fitted
+        )
+        group_solver.residuals(terms, self.response, fitted, self.residuals)
+        self.free = fitted[:free]
+        return fitted[free:].reshape(start.shape)
+
+
+class LinearFit:
+    """scikit-learn's lasso, after whitening for a subject intercept if `starts` marks subjects.
+
+    `ratio` is the subjects' variance over the residual variance. Unless it is fixed, it
+    alternates with the lasso, maximising the likelihood of the current residuals.
+    """
+
+    def __init__(
+        self, basis: np.ndarray, y: np.ndarray, starts: np.ndarray, ratio: float | None = None
+    ) -> None:
+        self.basis, self.response, self.starts = basis, y[None], starts
+        self.alternates, self.ratio, self.converged = ratio is None, ratio or 0.0, True
+
+    def _whiten(self, rows: np.ndarray) -> np.ndarray:
+        if not self.ratio:
+            return rows
+        white, rho = np.empty_like(rows), self.ratio / (1 + self.ratio)
+        kernels.whiten(rows, self.starts, np.empty(0, dtype=np.intp), rho, white)
+        return white * np.sqrt(1 - rho)
+
+    def solve(self, columns: np.ndarray, start: np.ndarray, penalty: float) -> np.ndarray:
+        """The coefficients of `columns`, which is features x 1 x units."""
+        rows, fitted = np.vstack([columns[:, 0], self.response]), start.ravel()
+        for _ in range(MOST_ALTERNATIONS):
+            white, basis = self._whiten(rows), self._whiten(self.basis)
+            loadings = np.linalg.solve(basis @ basis.T, basis @ white.T)
+            white = white - loadings.T @ basis
+            if len(fitted):
+                fitted = self._lasso(white[:-1].T, white[-1], fitted, penalty)
+            weights = np.r_[-fitted, 1]
+            self.free = loadings @ weights[:, None]
+            self.residuals = self._whiten((weights @ white)[None])
+            if not self.alternates:
+                break
+            ratio = self._likeliest_ratio(weights @ rows - self.free[:, 0] @ self.basis)
+            if abs(ratio - self.ratio) < 0.02 * (ratio + 1 / np.diff(self.starts).mean()):
+                break
+            self.ratio = ratio
+        return fitted.reshape(start.shape)
+
+    def _lasso(self, X: np.ndarray, y: np.ndarray, start: np.ndarray, penalty: float) -> np.ndarray:
+        from sklearn.linear_model import lasso_path
+
+        most = 100_000
+        _, path, _, steps = lasso_path(
+            X,
+            y,
+            alphas=[penalty / len(y)],
+            coef_init=start,
+            precompute=False,
+            max_iter=most,
+            return_n_iter=True,
+            check_input=False,
+        )
+        self.converged &= steps[0] < most
+        return path[:, 0]
+
+    def _likeliest_ratio(self, errors: np.ndarray) -> float:
+        sizes, totals = np.diff(self.starts), np.add.reduceat(errors, self.starts[:-1])
+        between = totals**2 / sizes
+        within = max(errors @ errors - between.sum(), 1e-12 * (errors @ errors), 1e-300)
+
+        def deviance(log_growth: float) -> float:
+            variances = 1 + sizes * np.expm1(log_growth)
+            return np.log(variances).sum() + len(errors) * np.log(
+                within + between @ (1 / variances)
+            )
+
+        best = optimize.minimize_scalar(deviance, bounds=(0, 10), options={"xatol": 1e-4})
+        return float(np.expm1(best.x))
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """The solution at one penalty."""
+
+    features: np.ndarray
+    coefficients: np.ndarray  # features x width x outputs
+    free: np.ndarray  # basis x outputs
+    residuals: np.ndarray  # outputs x units; in a mixed model, after the subjects' intercepts
+
+
+def _pull(columns: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """The length of each feature's gradient. A feature is in use where it equals the penalty."""
+    gradient = (columns.reshape(-1, columns.shape[2]) @ residuals.T).reshape(len(columns), -1)
+    return np.sqrt(np.einsum("fk,fk->f", gradient, gradient))
+
+
+def follow_path(
+    fit: GroupFit | LinearFit, columns: np.ndarray, penalties: np.ndarray, *, relative: bool = True
+) -> Iterator[Step]:
+    """Solve at each of the falling `penalties`, starting from the solution before."""
+    fitted = np.zeros((*columns.shape[:2], len(fit.response)))
+    fit.solve(columns[:0], fitted[:0], 0.0)
+    pull, active = _pull(columns, fit.residuals), np.empty(0, dtype=np.intp)
+    for penalty in penalties * (pull.max() if relative else 1):
+        working, limit = active, penalty * (1 + TOLERANCE) + 1e-9
+        while True:
+            pull[working] = 0
+            newcomers = np.flatnonzero(pull > limit)
+            if len(newcomers) > (most := NEWCOMERS + len(active)):
+                newcomers = newcomers[np.argpartition(-pull[newcomers], most)[:most]]
+            if not len(newcomers) and (working is not active or not len(active)):
+                break
+            working = np.union1d(working, newcomers)
+            fitted[working] = fit.solve(columns[working], fitted[working], penalty)
+            pull = _pull(columns, fit.residuals)
+        active = working[fitted[working].any(axis=(1, 2))]
+        yield Step(active, fitted[active], fit.free, fit.residuals.copy())
+
+
+def _standardise(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Centre each feature's columns and make them orthonormal; also return the maps that do so."""
+    centred = columns - columns.mean(axis=2, keepdims=True)
+    sizes, vectors = np.linalg.eigh(np.einsum("fai,fbi->fab", centred, centred))
+    floor = 1e-20 * np.einsum("fai,fai->f", columns, columns) + 1e-12 * sizes[:, -1]
+    maps = vectors / np.sqrt(np.where(sizes > floor[:, None], sizes, np.inf))[:, None]
+    return np.einsum("fab,fai->fbi", maps, centred), maps
+
+
+def lasso_models(design: Design) -> tuple[list[Model], list[np.ndarray], bool]:
+    """The study's rival at each of PENALTIES: models, their features, and whether all converged."""
+    terms, rows, y = Terms.learn(design), design.rows, design.unit_y
+    adjustment, raw = terms.adjustment(rows), terms.feature_columns(rows)
+    basis, (columns, maps) = orthonormal(adjustment.T), _standardise(raw)
+    subjects, starts = np.unique(rows.subject, return_index=True)
+    mixed, scale = design.scenario == "temporal-longitudinal", 1.0
+    fit: GroupFit | LinearFit
+    if design.schema.classes is not None:
+        fit = GroupFit(basis, (y == np.arange(len(design.schema.classes))[:, None]).astype(float))
+    elif design.uses_trajectories:
+        scale = y.std() or 1.0
+        fit = GroupFit(basis, y[None] / scale)
+    else:
+        scale = y.std() or 1.0
+        fit = LinearFit(basis, y / scale, np.r_[starts, len(y)], None if mixed else 0.0)
+    steps = list(follow_path(fit, columns, PENALTIES))
+
+    used = np.unique(np.concatenate([step.features for step in steps]))
+    terms, means = Terms.learn(design, used), raw[used].mean(axis=2).ravel()
+    to_terms = np.linalg.pinv(adjustment) @ basis.T
+    models = []
+    for step in steps:
+        slopes = np.zeros((len(used), *step.coefficients.shape[1:]))
+        slopes[np.searchsorted(used, step.features)] = maps[step.features] @ step.coefficients
+        slopes = slopes.reshape(-1, len(fit.response))
+        coefficients = scale * np.vstack([to_terms @ step.free, slopes])
+        coefficients[0] -= scale * means @ slopes
+        coefficients = coefficients if design.has_classes else coefficients[:, 0]
+        effects = pd.Series(dtype=float)
+        if mixed:
+            errors = y - terms.matrix(rows) @ coefficients - scale * step.residuals[0]
+            effects = pd.Series(errors[starts], subjects)
+        models.append(Model(terms, coefficients, effects))
+    return models, [step.features for step in steps], fit.converged

@@ -1,0 +1,138 @@
+"""The paper's experiments: many random target genes, and time against the number of features."""
+
+import timeit
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from time import process_time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from markersift.checks import InputError, as_table, check_number, find_names, per_sample
+from markersift.evidence.paired import paired_permutation_test, wins_test
+from markersift.evidence.parallel import map_tasks
+from markersift.temporal.comparison import compare_temporal
+from markersift.temporal.design import Design, check_design, fitting_tests
+from markersift.temporal.lasso import lasso_models, rival_name
+from markersift.temporal.procedures import PROCEDURES, Grid
+from markersift.temporal.result import narrow
+from markersift.temporal.selector import Selector
+
+
+def _compare_one(X: pd.DataFrame, options: dict[str, Any], case: tuple[Any, list]) -> pd.DataFrame:
+    target, columns = case
+    start = process_time()
+    table = compare_temporal(X[columns], X[target], **options).to_frame()
+    return table.assign(seconds=process_time() - start)
+
+
+def compare_targets(
+    X: Any,
+    *,
+    time: Any = None,
+    subject: Any = None,
+    forced: Any = (),
+    targets: int = 20,
+    predictors: int | None = 2000,
+    seed: int = 0,
+    jobs: int = 1,
+    **options: Any,
+) -> pd.DataFrame:
+    """Run `compare_temporal` for random target genes, each on its own random predictors.
+
+    Parameters
+    ----------
+    targets : int
+        How many features serve as the target in turn. Features with 10 or fewer distinct values
+        never do.
+    predictors : int or None
+        How many of the other features each target gets; None means all.
+    **options
+        `protocol`, `methods`, `test` and the rest, for `compare_temporal`. The draws depend on
+        `seed` alone, so calls with other options can be compared pair by pair.
+
+    Returns
+    -------
+    DataFrame
+        The comparisons' tables, by target and method, with each whole comparison's CPU `seconds`.
+    """
+    X = as_table(X)
+    check_number("seed", seed, 0, whole=True)
+    forced = find_names(forced, X.columns, "forced column")
+    features = X.columns.drop(forced)
+    for role, values in {"time": time, "subject": subject}.items():
+        if values is not None:
+            options[role], used = per_sample(values, X, role)
+            features = features.drop(used, errors="ignore")
+    varied = features[(np.diff(np.sort(X[features].to_numpy(), axis=0), axis=0) != 0).sum(0) >= 10]
+    if not len(varied):
+        raise InputError("No feature has more than 10 distinct values, so none can be a target.")
+    check_number("targets", targets, 1, len(varied), whole=True)
+    if predictors is not None:
+        check_number("predictors", predictors, 1, whole=True)
+    rng, cases = np.random.default_rng(seed), {}
+    for target in varied[rng.permutation(len(varied))[:targets]]:
+        others = features.drop(target)
+        cases[target] = [*others[np.sort(rng.permutation(len(others))[:predictors])], *forced]
+    task = partial(_compare_one, X, options | {"forced": forced, "seed": seed})
+    tables = map_tasks(task, list(cases.items()), jobs=jobs, label="targets")
+    return pd.concat(tables, keys=list(cases), names=["target"])
+
+
+def head_to_head(first: pd.Series, second: pd.Series) -> pd.Series:
+    """Compare two methods' errors on the same cases, as in the paper's Table 3.
+
+    `difference` is the mean of first minus second, and `p_difference` its paired permutation
+    t-test. `wins` counts the cases where the first is lower; `p_wins` is the one-sided z-test.
+    """
+    gaps = first - second
+    wins, losses = int((gaps < 0).sum()), int((gaps > 0).sum())
+    summary = {
+        "difference": gaps.mean(),
+        "sd": gaps.std(),
+        "p_difference": paired_permutation_test(gaps, 0),
+        "wins": wins,
+        "losses": losses,
+        "p_wins": wins_test(wins, losses),
+    }
+    return pd.Series(summary)
+
+
+def time_methods(
+    X: Any,
+    y: Any,
+    *,
+    time: Any = None,
+    subject: Any = None,
+    sizes: Sequence[int] = (250, 500, 1000, 2000),
+    seed: int = 0,
+) -> pd.DataFrame:
+    """CPU seconds against the number of random features, as in the paper's Figure 2a.
+
+    There is a column for the published search over its six settings with each test that fits the
+    study, and one for the lasso's whole path. Time is linear, and each figure is the faster of
+    two runs. Sizes beyond the table's are cut to it.
+    """
+    grid = Grid.check((0.05, 0.1), (3, 4, 5), seed)
+    design = check_design(
+        X, y, time=time, subject=subject, forced=(), test="auto", time_effect="linear"
+    )
+    order, seconds = np.random.default_rng(seed).permutation(len(design.names)), {}
+    for size in sizes:
+        check_number("each size", size, 1, whole=True)
+        part = narrow(design, np.sort(order[:size]))
+        runs = {
+            f"SES, {test}": partial(_search_grid, replace(part, test=test), grid)
+            for test in fitting_tests(design.scenario, design.has_classes)
+        } | {rival_name(design): partial(lasso_models, part)}
+        seconds[len(part.names)] = {
+            name: min(timeit.repeat(run, timer=process_time, repeat=2, number=1))
+            for name, run in runs.items()
+        }
+    return pd.DataFrame(seconds).T.rename_axis("features")
+
+
+def _search_grid(design: Design, grid: Grid) -> None:
+    PROCEDURES["published_ses"](Selector(design), grid)
