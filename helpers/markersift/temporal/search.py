@@ -125,11 +125,9 @@ class Search:
             classes[feature] = members[self._log_p(sets) > self._log_alpha].tolist()
             free = free[~np.isin(free, classes[feature])]
         unclaimed = set(free.tolist())
-        return {
-            feature: [feature]
-            + classes.get(feature, [f for f in queues.get(feature, []) if f in unclaimed])
-            for feature in signature.tolist()
-        }
+        for feature, queue in queues.items():
+            classes.setdefault(feature, [member for member in queue if member in unclaimed])
+        return {feature: [feature, *classes.get(feature, [])] for feature in signature.tolist()}
 
     def _queues(self) -> dict[int, list[int]]:
         """A dropped feature, with its own queue, joins the first separator that it can replace."""
