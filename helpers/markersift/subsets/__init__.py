@@ -1,0 +1,5 @@
+"""FARMS, its stepwise and all-subsets rivals, and the evidence for a selected model."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

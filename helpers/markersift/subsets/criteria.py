@@ -1,0 +1,88 @@
+"""The selection criteria, on R's scale for people and as tables of penalties for the kernels."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from markersift.checks import InputError
+from markersift.subsets.problem import Problem
+
+CRITERIA = ["ebic", "bic", "aic", "cp", "adj_r2", "r2", "rss"]
+
+
+class Penalty(NamedTuple):
+    """Turns a loss into a score that orders models as the criterion does; lower is better.
+
+    n log(RSS) + penalty orders models as RSS x exp(penalty / n) does, which needs no logarithm.
+    Sizes and ranks count the unforced terms and their columns.
+    """
+
+    by_size: np.ndarray
+    by_rank: np.ndarray
+    multiplies: bool
+    least: int
+    most: int
+
+
+def log_choose(p: int, k: np.ndarray | int) -> np.ndarray:
+    """The logarithm of the number of models with k of p variables."""
+    return gammaln(p + 1) - gammaln(k + 1) - gammaln(p - k + 1)
+
+
+def make_penalty(
+    problem: Problem, criterion: str, sizes: tuple[int, int], gamma: float, sigma2: float | None
+) -> Penalty:
+    """The penalties of one criterion, for models with sizes[0] to sizes[1] unforced terms."""
+    n, logistic = problem.n, problem.is_logistic
+    if logistic and criterion not in CRITERIA[:3]:
+        raise InputError(f"A logistic model has no {criterion!r}. Use 'ebic', 'bic' or 'aic'.")
+    size = np.arange(problem.candidates + 1)
+    rank = np.arange(len(problem.columns) + 1.0)
+    residual_df = n - problem.forced_rank - rank
+    by_size = 2 * gamma * log_choose(problem.candidates, size) * (criterion == "ebic")
+    if criterion == "cp":
+        by_rank = 2 * rank * (sigma2 or full_model_variance(problem)) / problem.scale
+    elif criterion == "adj_r2":
+        by_rank = -n * np.log(np.maximum(residual_df, 1) / n)
+    else:
+        by_rank = rank * {"aic": 2, "bic": math.log(n), "ebic": math.log(n)}.get(criterion, 0)
+    multiplies = not logistic and criterion != "cp"
+    if multiplies:
+        by_size, by_rank = (np.exp(np.minimum(part / n, 300)) for part in (by_size, by_rank))
+    by_rank[residual_df < 2] = np.inf
+    return Penalty(by_size, by_rank, multiplies, *sizes)
+
+
+def full_model_variance(problem: Problem) -> float:
+    """The residual mean square of the model with every column, for Mallows' Cp."""
+    if len(problem.columns) < 2 * problem.n:
+        slopes, _, rank, _ = np.linalg.lstsq(problem.z.T, problem.response, rcond=1e-7)
+        residual_df = problem.n - problem.forced_rank - rank
+        if residual_df >= 10:
+            residuals = problem.response - slopes @ problem.z
+            return problem.scale * float(residuals @ residuals) / residual_df
+    raise InputError(
+        "Cp needs the noise variance, and the model with every column leaves fewer than 10 "
+        "degrees of freedom to estimate it. Give `sigma2`, or use another criterion."
+    )
+
+
+def describe(problem: Problem, model: tuple[int, ...], gamma: float) -> dict[str, float]:
+    """A model's criteria, on the scale of R's AIC() and BIC()."""
+    n, loss = problem.n, problem.loss(model) * problem.scale
+    rank = problem.forced_rank + problem.rank(model)
+    if problem.is_logistic:
+        misfit, parameters = loss, rank
+    else:
+        misfit, parameters = n * math.log(2 * math.pi * loss / n) + n, rank + 1
+    bic = misfit + parameters * math.log(n)
+    return {
+        "aic": misfit + 2 * parameters,
+        "bic": bic,
+        "ebic": bic + 2 * gamma * float(log_choose(problem.candidates, len(model))),
+        "deviance": loss,
+        "r2": 1 - loss / problem.null_deviance,
+        "adj_r2": 1 - loss / problem.null_deviance * (n - 1) / max(n - rank, 1),
+    }

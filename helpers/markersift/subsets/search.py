@@ -1,0 +1,259 @@
+"""The searches. Each yields its starting model and then every model that it accepts."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from markersift.subsets import kernels
+from markersift.subsets.criteria import Penalty
+from markersift.subsets.problem import TIE, LogisticProblem, Model, Problem, View
+
+# Work is counted in matrix entries touched, so that a limit on it gives the same result anywhere.
+SLICE = 20_000_000  # between looks at the clock
+EXACT_WORK = 4_000_000_000  # for an exact search that was given no time limit
+WINDOW_WORK = 20_000_000  # for one pass of the fast search through its groups
+LOGISTIC_FIT_WORK = 200_000
+MOST_POOL_COLUMNS = 300
+
+WINDOW = 12  # the fast search frees only this many of the weakest variables
+WINDOW_GROUPS = 12
+SHORTLIST = 600  # of a wide table's terms, the fast search looks at this many at a time
+PATIENCE = 300
+
+CONVERGED = "no step improves the model"
+OUT_OF_TIME = "the time limit was reached"
+TOO_LARGE = "the exact step became too large; give a time_limit, or use the fast search"
+
+
+@dataclass
+class Search:
+    """One run's state. `within` picks a subset of a group; `between` compares the winners."""
+
+    problem: Problem
+    within: Penalty
+    between: Penalty
+    usable: np.ndarray
+    group_size: int
+    rng: np.random.Generator
+    deadline: float | None
+    work: int = 0
+    stopped: str = CONVERGED
+
+    def score(self, model: Model, penalty: Penalty, loss: float | None = None) -> float:
+        if not penalty.least <= len(model) <= penalty.most:
+            return math.inf
+        loss = self.problem.loss(model) if loss is None else loss
+        by_size, by_rank = penalty.by_size[len(model)], penalty.by_rank[self.problem.rank(model)]
+        return kernels.score(loss, by_size, by_rank, penalty.multiplies)
+
+    def limit_size(self, most: int) -> None:
+        shared = self.within is self.between
+        self.between = self.between._replace(most=most)
+        self.within = self.between if shared else self.within._replace(most=most)
+
+    def _better(self, model: Model, rivals: Sequence[Model]) -> Model | None:
+        """The best rival, if it strictly improves on the model."""
+        scores = {rival: self.score(rival, self.between) for rival in rivals}
+        lowest = min(scores.values(), default=math.inf)
+        if not lowest < self.score(model, self.between) * (1 - TIE):
+            return None
+        return min((len(m), m) for m in scores if scores[m] <= lowest * (1 + TIE))[1]
+
+    def _goes_on(self) -> bool:
+        if self.deadline is None:
+            if self.work > EXACT_WORK:
+                self.stopped = TOO_LARGE
+        elif time.perf_counter() > self.deadline:
+            self.stopped = OUT_OF_TIME
+        return self.stopped == CONVERGED
+
+    def _outside(self, model: Model) -> np.ndarray:
+        outside = self.usable.copy()
+        outside[list(model)] = False
+        return np.flatnonzero(outside)
+
+    def _groups(self, terms: np.ndarray, size: int) -> np.ndarray:
+        """Rows of `size` terms, padded with -1. A product brings its main effects along."""
+        size = max(1, min(size, len(terms)))
+        groups = np.full((max(1, -(-len(terms) // size)), size), -1)
+        groups.flat[: len(terms)] = terms
+        if not self.problem.design.coding.products:
+            return groups
+        parents = np.where(groups[:, :, None] < 0, -1, self.problem.parents[groups])
+        return np.hstack([parents.reshape(len(groups), -1), groups])
+
+    def published(self, model: Model) -> Iterator[Model]:
+        """FARMS as in the paper: the best of all subsets of the model plus each group."""
+        step: Model | None = model
+        while step is not None:
+            yield (model := step)
+            groups = self._groups(self.rng.permutation(self._outside(model)), self.group_size)
+            step = self._better(model, self._exact(model, groups)) if self._goes_on() else None
+
+    def all_subsets(self, model: Model) -> Iterator[Model]:
+        """One group with everything, after a fast search for a score to beat."""
+        *_, model = self.fast(model)
+        yield model
+        groups = self._groups(self._outside(model), len(self.usable))
+        if (step := self._better(model, self._exact(model, groups))) is not None:
+            yield step
+
+    def _exact(self, model: Model, groups: np.ndarray) -> list[Model]:
+        problem, winners = self.problem, []
+        if isinstance(problem, LogisticProblem):
+            for group in groups:
+                winners += self._by_refitting(problem, model, group, winners)
+            return winners
+        per_view = max(1, 250 // groups.shape[1]) if problem.is_wide else len(groups)
+        for first in range(0, len(groups), per_view):
+            batch = groups[first : first + per_view]
+            terms = np.union1d(batch[batch >= 0], model).astype(int)
+            if self._goes_on() and self._fits(model, batch):
+                winners += self._winners(problem.view(terms, model), model, 0, batch, 2**62)
+            elif self.stopped == CONVERGED:
+                self.stopped = f"a model and a group may hold only {MOST_POOL_COLUMNS} columns"
+        return winners
+
+    def _pool_columns(self, model: Sequence[int], groups: np.ndarray) -> int:
+        widths = np.where(groups < 0, 0, self.problem.width[groups]).sum(axis=1)
+        return min(self.problem.rank(tuple(model)) + int(widths.max()), len(self.problem.columns))
+
+    def _fits(self, model: Model, groups: np.ndarray) -> bool:
+        return self._pool_columns(model, groups) <= MOST_POOL_COLUMNS
+
+    def _winners(
+        self, view: View, order: Model, locked: int, groups: np.ndarray, work_per_group: int
+    ) -> list[Model]:
+        """Each group's best subset; with one criterion, only the best of those that improve."""
+        shared = self.within is self.between
+        to_beat = self.score(tuple(sorted(order)), self.within) * (1 - 2 * TIE)
+        winners = []
+        for batch in [groups] if shared else groups[:, None]:
+            stack = kernels.new_stack(self._pool_columns(order, batch), to_beat)
+            while stack.cursor[0] < len(batch) and self._goes_on():
+                stack.cursor[3] = 0
+                arguments = (np.array(order, int), locked, batch, work_per_group, SLICE)
+                kernels.branch_and_bound(view, self.within, stack, *arguments)
+                self.work += stack.cursor[3]
+            if stack.cursor[4] >= 0:
+                winners.append(tuple(stack.winner[: stack.cursor[4]].tolist()))
+        return winners
+
+    def _by_refitting(
+        self, problem: LogisticProblem, model: Model, group: np.ndarray, earlier: list[Model]
+    ) -> list[Model]:
+        """A group's best logistic subset. No subset has a lower deviance than the whole."""
+        penalty, winner = self.within, model
+        if penalty is self.between:
+            winner = min([model, *earlier], key=lambda other: self.score(other, penalty))
+        pool = tuple(sorted({*model, *group[group >= 0].tolist()}))
+        pending: list[tuple[Model, Model]] = [((), problem.strongest_first(pool))]
+        while pending and self._goes_on():
+            kept, free = pending.pop()
+            whole = tuple(sorted(kept + free))
+            sizes = np.arange(max(len(kept), penalty.least), min(len(whole), penalty.most) + 1)
+            if not len(sizes):
+                continue
+            self.work += LOGISTIC_FIT_WORK // 2
+            least = penalty.by_size[sizes] + penalty.by_rank[problem.rank(kept) + sizes - len(kept)]
+            if problem.least_loss(whole) + least.min() >= self.score(winner, penalty) * (1 - TIE):
+                continue
+            if free:
+                pending += [(kept, free[1:]), ((*kept, free[0]), free[1:])]
+            elif self.problem.is_hierarchical(whole) and problem.loss(whole) < math.inf:
+                winner = whole
+        return [winner]
+
+    def _shortlist(self, model: Model, count: int) -> np.ndarray:
+        """The terms outside the model that would add most to it, best first."""
+        outside = self._outside(model)
+        return outside[np.argsort(-self.problem.gains(model)[outside], kind="stable")[:count]]
+
+    def _walk(
+        self, model: Model, moves: tuple[bool, bool, bool], tenures: np.ndarray, patience: int
+    ) -> Iterator[Model]:
+        terms = self._shortlist(model, SHORTLIST) if self.problem.is_wide else self._outside(model)
+        terms = np.union1d(terms, model).astype(int)
+        view = self.problem.view(terms, model)
+        path = kernels.walk(
+            view, self.between, np.array(model, int), terms, moves, tenures, patience
+        )
+        members = set(model)
+        for step in path.tolist():
+            members ^= set(step) - {-1}
+            yield tuple(sorted(members))
+
+    def _neighbours(self, model: Model, additions: np.ndarray, drop: bool) -> list[Model]:
+        flips = [*additions.tolist(), *(model if drop else ())]
+        return list(
+            filter(self.problem.is_hierarchical, (tuple(sorted({*model} ^ {t})) for t in flips))
+        )
+
+    def stepwise(self, model: Model, add: bool, drop: bool) -> Iterator[Model]:
+        """The best single addition or deletion, for as long as it improves the model."""
+        yield model
+        while self._goes_on():
+            if self.problem.is_logistic:
+                rivals = self._neighbours(model, self._outside(model)[: None if add else 0], drop)
+                if len(model) > self.between.most:
+                    steps = [min(rivals, key=self.problem.loss)]
+                else:
+                    steps = [step for step in [self._better(model, rivals)] if step is not None]
+            else:
+                tenures = np.zeros(1 if self.problem.is_wide else len(self.usable), int)
+                steps = list(self._walk(model, (add, drop, False), tenures, 0))
+            if not steps:
+                return
+            yield from steps
+            model = steps[-1]
+
+    def fast(self, model: Model) -> Iterator[Model]:
+        """Cheap moves first; a costlier kind is tried only when the cheaper ones fail."""
+        yield model
+        kinds = [self._descend, self._tabu, self._window]
+        settled: dict[int, Model] = {}
+        kind = 0
+        while kind < len(kinds) and self._goes_on():
+            self.work = 0
+            step = None if settled.get(kind) == model else self._better(model, kinds[kind](model))
+            if step is None:
+                settled[kind] = model
+                kind += 1
+            else:
+                if kind == 1 and not (self.problem.is_wide or self.problem.is_logistic):
+                    settled = {0: step, 1: step}  # the walk has looked all around its best model
+                yield (model := step)
+                kind = 0
+
+    def _descend(self, model: Model) -> list[Model]:
+        steps = list(self._walk(model, (True, True, True), np.zeros(1000, int), 0))
+        if not self.problem.is_logistic:
+            return steps[-1:]
+        # The quadratic approximation holds only near the model, so near steps are refitted too.
+        rivals = steps[:: max(1, len(steps) // 6)] + steps[-1:]
+        if self._better(model, rivals) is None:
+            return self._neighbours(model, self._shortlist(model, 20), drop=True)
+        return rivals
+
+    def _tabu(self, model: Model) -> list[Model]:
+        tenures = self.rng.integers(2, 12, size=10 * PATIENCE)
+        return list(self._walk(model, (True, True, True), tenures, PATIENCE))[-1:]
+
+    def _window(self, model: Model) -> list[Model]:
+        """The published step, for the weakest variables and the most promising groups."""
+        problem, outside = self.problem, self._outside(model)
+        order, locked = problem.strongest_first(model), 0
+        if len(outside) <= self.group_size or len(model) + len(outside) <= 2 * WINDOW:
+            groups = self._groups(outside, len(outside))
+            if problem.is_logistic and len(model) + len(outside) <= WINDOW:
+                return self._exact(model, groups)
+        else:
+            shortlist = self._shortlist(model, WINDOW_GROUPS * self.group_size)
+            groups, locked = self._groups(shortlist, self.group_size), max(0, len(model) - WINDOW)
+        if not self._fits(model, groups):
+            return []
+        view = problem.view(np.union1d(groups[groups >= 0], model).astype(int), model)
+        return self._winners(view, order, locked, groups, WINDOW_WORK // len(groups))
