@@ -1,0 +1,74 @@
+"""Copy-number calls and mutation lists to events."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from markersift.checks import InputError, find_name, name_some
+from markersift.data.dataset import Preparation
+from markersift.data.files import check_size
+from markersift.data.names import as_ids
+
+ARM = re.compile(r"(chr)?[ _]?(\d{1,2}|x|y)[pq]", re.IGNORECASE)
+MAF_COLUMNS = ("Hugo_Symbol", "Tumor_Sample_Barcode", "Variant_Classification")
+ALTERING = (
+    "missense|nonsense|nonstop|frame_?shift|in_?frame|splice_site|translation_start_site"
+    "|de_novo_start|start_codon|stop_codon|indel|fusion"
+)
+SILENT = "silent|synonymous|intron|[35]'?_?(utr|flank)|igr|(linc)?rna|splice_region|targeted_region"
+
+
+def split_calls(calls: pd.DataFrame) -> pd.DataFrame:
+    """A gain and a loss, `7p+` and `7p-`, for each column. A blank call is unknown in both."""
+    values = calls.to_numpy(dtype=float)
+    events = np.stack([values > 0, values < 0], axis=2).astype(float)
+    events[np.isnan(values)] = np.nan
+    names = [f"{name}{sign}" for name in calls.columns for sign in "+-"]
+    return pd.DataFrame(events.reshape(len(calls), -1), calls.index, names)
+
+
+def maf_columns(table: pd.DataFrame) -> list[str]:
+    """The gene, sample and classification columns if the table is a MAF, and otherwise none."""
+    spelt = {re.sub(r"[\W_]", "", name).lower(): name for name in table.columns.tolist()}
+    found = [spelt.get(wanted.replace("_", "").lower()) for wanted in MAF_COLUMNS]
+    if sum(name is not None for name in found) < 2:
+        return []
+    return [
+        name or find_name(wanted, table.columns, "MAF column")
+        for name, wanted in zip(found, MAF_COLUMNS, strict=True)
+    ]
+
+
+def maf_events(table: pd.DataFrame, name: str, record: Preparation) -> pd.DataFrame:
+    """Tumours x genes: 1 where the gene has a variant that changes its protein."""
+    variants = table[maf_columns(table)].apply(as_ids)
+    for column, cells in variants.iloc[:, 1:].items():
+        if cells.isna().any():
+            raise InputError(
+                f"{column} is blank in {cells.isna().sum():,} rows of {name}. "
+                "Fill it in, or remove those rows."
+            )
+    genes, tumours, classes = (cells for _, cells in variants.items())
+    kinds = classes.str.normalize("NFKC").str.lower().str.replace(" ", "_")
+    altering = kinds.str.match(ALTERING)
+    if len(odd := classes[~altering & ~kinds.str.match(SILENT)]):
+        raise InputError(
+            f"{name} has the unknown {classes.name} {name_some(odd.unique())}. "
+            "Use the MAF terms, such as Missense_Mutation or Silent, or choose rows with `where`."
+        )
+    record.add(
+        "Silent and non-coding variants left out",
+        (~altering).sum(),
+        name_some(classes[~altering].unique(), 12),
+    )
+    named = genes.notna() & ~genes.isin(["Unknown", "."])
+    record.add("Variants with no gene left out", (altering & ~named).sum(), str(genes.name))
+    kept = (altering & named).to_numpy()
+    rows, samples = pd.factorize(tumours)
+    columns, symbols = pd.factorize(genes[kept], sort=True)
+    check_size(f"The table of tumours and genes in {name}", cells=len(samples) * len(symbols))
+    events = np.zeros((len(samples), len(symbols)))
+    events[rows[kept], columns] = 1
+    record.add("Variants counted", kept.sum(), "a tumour with no row in the file is not counted")
+    return pd.DataFrame(events, samples, symbols, copy=False)

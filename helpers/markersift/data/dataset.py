@@ -1,0 +1,73 @@
+"""What the loaders return: measurements, a sample sheet, and the record of every change."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from markersift.checks import name_some
+
+
+class Preparation:
+    """A growing record of what was read, changed and set aside."""
+
+    def __init__(self, steps: Iterable[tuple[str, int, str]] = ()) -> None:
+        self.steps = list(steps)
+
+    def add(self, step: str, count: int, detail: str) -> None:
+        """Record a step, unless it touched nothing."""
+        if count:
+            self.steps.append((step, int(count), detail))
+
+    def name(self, step: str, names: Collection[Any]) -> None:
+        """Record a step with the samples or columns that it touched."""
+        self.add(step, len(names), name_some(names, 12))
+
+    def extend(self, frame: pd.DataFrame) -> None:
+        """Take over the steps of an earlier record."""
+        self.steps += frame.itertuples(index=False, name=None)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each step."""
+        return pd.DataFrame(self.steps, columns=["step", "count", "detail"])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Measurements and their sample sheet.
+
+    Attributes
+    ----------
+    features, samples : DataFrame
+        Samples x features, and the sample sheet or outcomes, with the same index.
+    description : str
+        What the data is, with its credit.
+    preparation : DataFrame
+        What was changed or set aside: step, count, detail.
+    paths : tuple of Path
+        The files that were read.
+    target, time, subject : str or None
+        Defaults for `load_study`.
+    scale : str
+        counts, intensities or as-given where the source says so, and otherwise auto.
+    symbols : mapping
+        The gene symbol of each feature that has one besides its name.
+    """
+
+    name: str
+    features: pd.DataFrame
+    samples: pd.DataFrame
+    description: str
+    preparation: pd.DataFrame
+    paths: tuple[Path, ...]
+    target: str | None = None
+    time: str | None = None
+    subject: str | None = None
+    scale: str = "auto"
+    symbols: Mapping[str, str] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        rows, columns = self.features.shape
+        return f"{self.name}: {rows:,} samples x {columns:,} features. {self.description}"

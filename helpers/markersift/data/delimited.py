@@ -1,0 +1,222 @@
+"""Delimited text to a table: find the header among titles and comments, then split the rows."""
+
+import csv
+import itertools
+import re
+import statistics
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from markersift.checks import InputError
+from markersift.data.cells import MISSING, clean_text, decimal_mark, typed_table
+from markersift.data.dataset import Preparation
+from markersift.data.files import check_size
+
+HEAD_CHARACTERS = 100_000
+HEAD_LINES = 8
+EDGE_COLUMNS = 100
+BLOCK_CELLS = 50_000
+# pyarrow's reader pays for each column and Python's for each cell, so each has its tables.
+TALL_ROWS = 1000
+NUMBER_CELL = re.compile(r"\s*[-+]?\d[\d.,]*([eE][-+]?\d+)?\s*")
+SUMMARY_ROW = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+def parse_text(
+    text: str,
+    name: str,
+    record: Preparation,
+    holds_ids: Callable[[str], bool],
+    *,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+) -> pd.DataFrame:
+    """The table in `text`. Its column names are cleaned, but may be blank or repeated."""
+    head = _head_lines(text)
+    delimiter = delimiter or _find_delimiter(head)
+    reader = _rows(iter(head), delimiter, strict=False)
+    found = [(reader.line_num, row) for row in reader if _filled(row)]
+    if not found:
+        raise InputError(f"{name} is empty.")
+    place = _find_header([row for _, row in found])
+    header_lines, header = found[place]
+    record.name(
+        "Lines above the header skipped",
+        [" ".join(filter(None, row))[:60] for _, row in found[:place]],
+    )
+    below = [row for _, row in found[place + 1 :] if not row[0].startswith("#")]
+    if below and all(len(row) == len(header) + 1 for row in below) and any(r[-1] for r in below):
+        header = ["", *header]  # R leaves out the name of its row names
+    header = [clean_text(label) for label in header]
+    start, stop = sum(map(len, head[:header_lines])), _table_end(text, delimiter, header, record)
+    if start >= stop:
+        raise InputError(f"{name} has a header but no rows of data.")
+    rows, width = text.count("\n", start, stop) + 1, len(header)
+    check_size(name, cells=rows * width)
+    columns = _split_tall(text[start:stop], delimiter, rows, width)
+    if columns is None:
+        columns = _split_any(
+            _lines(text, start, stop), delimiter, width, name, header_lines, record
+        )
+    rows = sum(map(len, columns)) // width
+    if not rows:
+        raise InputError(f"{name} has a header but no rows of data.")
+    step = max(rows * width // 20_000, 1) | 1
+    sample = pa.chunked_array([block[::step] for block in columns])
+    decimal = decimal or decimal_mark(sample, delimiter)
+    edges = {*range(min(width, EDGE_COLUMNS)), *range(max(width - EDGE_COLUMNS, 0), width)}
+    id_columns = {column for column in edges if holds_ids(header[column])}
+    table = typed_table(columns, (rows, width), decimal, id_columns, record)
+    return table.set_axis(header, axis=1)
+
+
+def _lines(text: str, start: int, stop: int) -> Iterator[str]:
+    while start < stop:
+        end = text.find("\n", start, stop) + 1 or stop
+        yield text[start:end]
+        start = end
+
+
+def _head_lines(text: str) -> list[str]:
+    """The opening comments, and enough further lines to show the layout."""
+    head: list[str] = []
+    size = count = 0
+    for line in _lines(text, 0, len(text)):
+        head.append(line)
+        if line.strip() and not line.startswith("#"):
+            size, count = size + len(line), count + 1
+        if count >= 100 or (size > HEAD_CHARACTERS and count >= HEAD_LINES):
+            break
+    return head
+
+
+def _rows(lines: Iterator[str], delimiter: str, *, strict: bool) -> "csv._reader":  # type: ignore[name-defined]
+    if delimiter == " ":
+        lines = (line.strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _find_delimiter(head: list[str]) -> str:
+    from clevercsv import Detector
+
+    if head and (declared := re.fullmatch(r'"?sep=(.)"?\n', head[0])):
+        return declared[1]
+    lines = [line[:400].rstrip("\n") for line in head if line.strip() and line[0] != "#"]
+    # What stands in quotes says nothing about the delimiter, and may have been cut short.
+    sample = re.sub(r'(?m)"[^"\n]*("|$)', "text", "\n".join(lines[:40]))
+    for delimiters in (",;\t|", " "):
+        dialect = Detector().detect(sample, delimiters=list(delimiters)) if sample else None
+        if dialect and dialect.delimiter:
+            return str(dialect.delimiter)
+    return ","
+
+
+def _filled(row: list[str]) -> int:
+    return sum(map(bool, map(str.strip, row)))
+
+
+def _find_header(rows: list[list[str]]) -> int:
+    """The first row that names the columns: not a title, a comment or a row of group names."""
+    counts = [_filled(row) for row in rows]
+    data = [count for row, count in zip(rows, counts, strict=True) if not row[0].startswith("#")]
+    usual = statistics.median_high(data[-(len(data) // 2 + 1) :] or counts)
+    for place, (row, following) in enumerate(itertools.pairwise(rows)):
+        named, next_filled = counts[place], counts[place + 1]
+        lacks_corner = not row[0].strip() or (named > 1 and len(row) == len(following) - 1)
+        named += lacks_corner
+        names_follow = not any(map(NUMBER_CELL.fullmatch, following)) and next_filled == len(
+            {cell for cell in following if cell.strip()}
+        )
+        if row[0].startswith(("#", "sep=", "```")) and (names_follow or named < usual):
+            continue
+        if names_follow and next_filled > named:
+            continue
+        if named >= usual or (2 * named > usual and next_filled >= usual):
+            return place
+    return len(rows) - 1
+
+
+def _table_end(text: str, delimiter: str, header: list[str], record: Preparation) -> int:
+    """Where the data ends, before blank lines, comments and rows of totals."""
+    stop = len(text)
+    while stop > 0:
+        start = text.rfind("\n", 0, stop) + 1
+        line = text[start:stop].lstrip(delimiter + ' "')
+        label = line.partition(delimiter)[0].strip(' "')
+        is_note = label.startswith(("#", "```")) and delimiter not in line.rstrip(delimiter)
+        if SUMMARY_ROW.fullmatch(label) or (is_note and len(header) > 1):
+            record.name("Line below the table skipped", [label[:60]])
+        elif line.strip():
+            break
+        stop = start - 1
+    return stop
+
+
+def _split_tall(body: str, delimiter: str, rows: int, width: int) -> list[pa.Array] | None:
+    """The columns of a tall table with one full row to a line; None for any other."""
+    if rows < TALL_ROWS or delimiter == " " or ' "' in body[:HEAD_CHARACTERS]:
+        return None
+    names = [str(column) for column in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(body.encode()),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 22, width << 12)),
+            pyarrow.csv.ParseOptions(delimiter=delimiter),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=MISSING,
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return [column.combine_chunks() for column in table.columns] if len(table) == rows else None
+
+
+def _split_any(
+    lines: Iterator[str], delimiter: str, width: int, name: str, above: int, record: Preparation
+) -> list[pa.Array]:
+    """Blocks of whole columns, from rows that may be blank, short or spread over lines."""
+    reader = _rows(lines, delimiter, strict=True)
+    pieces, pending, short, line = [], [], [], above
+    try:
+        for row in reader:
+            line = above + reader.line_num
+            if len(row) != width:
+                if not _filled(row) or row[0].startswith("#"):
+                    continue
+                if _filled(row[width:]):
+                    raise InputError(
+                        f"Line {line} of {name} has {len(row)} cells, but the header has {width}. "
+                        f"Name every column, and put quotes around cells that hold {delimiter!r}."
+                    )
+                short += [line] * (len(row) < width)
+                row = row[:width] + [""] * (width - len(row))
+            pending += row
+            if len(pending) > 20 * BLOCK_CELLS:
+                pieces.append(pa.array(pending, pa.string()))
+                pending = []
+    except csv.Error as error:
+        raise InputError(
+            f"{name} has a stray quote or an overlong cell near line {line + 1} ({error})."
+        ) from error
+    if short == [line]:
+        raise InputError(
+            f"The last line of {name} is shorter than all others, so the file looks cut off. "
+            "Get a new copy, or complete or remove that line."
+        )
+    record.name("Short lines, whose last cells were taken as missing", short)
+    cells = pa.concat_arrays([*pieces, pa.array(pending, pa.string())])
+    cells = pc.if_else(pc.is_in(cells, pa.array(MISSING)), None, cells)
+    firsts = np.arange(0, len(cells), width)
+    step = max(BLOCK_CELLS // max(len(firsts), 1), 1)
+    return [
+        cells.take((np.arange(column, min(column + step, width))[:, None] + firsts).ravel())
+        for column in range(0, width, step)
+    ]

@@ -1,0 +1,90 @@
+"""Files to bytes and text, within the size limits."""
+
+import bz2
+import gzip
+import lzma
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+
+from markersift.checks import InputError
+
+MAX_BYTES = 500_000_000
+MAX_CELLS = 60_000_000
+# Left to choose among all code pages, the library takes short Western files for others.
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+PACKINGS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh9": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+
+PathLike = str | os.PathLike[str]
+
+
+def check_size(name: str, *, size: int = 0, cells: int = 0) -> None:
+    """Refuse a file that is past the limits."""
+    if size > MAX_BYTES or cells > MAX_CELLS:
+        raise InputError(
+            f"{name} is past the limit of {MAX_BYTES / 1e6:,g} MB (unpacked) or {MAX_CELLS:,} "
+            "cells. Save the rows and columns that you need as a smaller file."
+        )
+
+
+def existing_file(path: PathLike) -> Path:
+    """The path, if it is a file within the size limit."""
+    file = Path(path).expanduser()
+    if not os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises on overlong names)
+        problem = "is a folder" if os.path.isdir(file) else "does not exist"  # noqa: PTH112
+        raise InputError(f"The file {str(file)!r} {problem}. Check its path.")
+    check_size(file.name, size=file.stat().st_size)
+    return file
+
+
+def _pieces(path: Path, size: int) -> Iterator[bytes]:
+    try:
+        with path.open("rb") as stream:
+            start = stream.read(8)
+        opener = next((how for mark, how in PACKINGS.items() if start.startswith(mark)), open)
+        with opener(path, "rb") as stream:
+            while piece := stream.read(size):
+                yield piece
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise InputError(
+            f"{path.name} is incomplete, damaged or locked ({error}). Get a new copy."
+        ) from error
+
+
+def read_start(path: Path) -> bytes:
+    """The first lines of a file, unpacked."""
+    return next(_pieces(path, 4096), b"")
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's content, unpacked."""
+    pieces, size = [], 0
+    for piece in _pieces(path, max(path.stat().st_size, 1 << 22)):
+        pieces.append(piece)
+        check_size(path.name, size=(size := size + len(piece)))
+    return b"".join(pieces)
+
+
+def decode(content: bytes, name: str) -> str:
+    """Text with Unix line ends."""
+    match = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1).best()
+    if match is None or "\0\0" in (text := str(match))[:10_000]:
+        raise InputError(
+            f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8."
+        )
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\0", "")
+
+
+def read_text(path: Path) -> str:
+    """A file's text, unpacked and decoded."""
+    return decode(read_bytes(path), path.name)

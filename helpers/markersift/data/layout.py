@@ -1,0 +1,170 @@
+"""Find the samples and the features in one table, or in a matrix and its sample sheet."""
+
+import re
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from markersift.checks import InputError, fold_name, name_some
+from markersift.data.dataset import Preparation
+from markersift.data.names import (
+    as_ids,
+    check_not_measure,
+    check_unique,
+    is_id_name,
+    means,
+    number_repeats,
+)
+
+
+def index_by_sample(
+    table: pd.DataFrame, source: str, record: Preparation, also: Collection[str] = ()
+) -> pd.DataFrame:
+    """Index a table by its sample ids, or by row number if it has none.
+
+    A column counts as the ids if it is named like them, or like one of the meanings in `also`.
+    """
+    text = table.select_dtypes("str").columns.tolist()
+    named = [name for meaning in ("sample", *also) for name in id_columns(table, meaning)]
+    named.sort(key=lambda name: name == "column 1")  # R's row numbers say less than real ids
+    first = [name for name in text if name == table.columns[0] and table[name].is_unique]
+    if also and not named:  # among events, which are few words, any varied text is an id
+        first = [name for name in text if table[name].nunique() > max(len(table) / 2, 6)] or first
+    if not named and not first:
+        return table.set_axis(pd.Index([f"row {row + 1}" for row in table.index], name="sample"))
+    ids = as_ids(table[(named or first)[0]])
+    check_unique(ids, "sample id", f"Column {ids.name!r} of {source}")
+    record.name("Rows with no sample id, named by number", table.index[ids.isna()] + 1)
+    ids = ids.fillna("row " + (table.index.to_series() + 1).astype("str"))
+    return table.drop(columns=ids.name).set_axis(pd.Index(ids))
+
+
+def id_columns(table: pd.DataFrame, meaning: str) -> list[str]:
+    """The columns that are named like the ids of samples, subjects or features."""
+    return [name for name in table.columns.tolist() if means(name, meaning)]
+
+
+def _loose(sample: str) -> str:
+    """An id as it survives R (X035, S.1 for S-1) and spreadsheets (35 for 035)."""
+    return re.sub(r"[\W_]+", ".", re.sub(r"^x?0*(?=\d)|\.0$", "", fold_name(sample)))
+
+
+def _shared_ids(
+    places: dict[Any, pd.Series], sheet: pd.DataFrame, sources: str
+) -> tuple[Any, str, Callable[[str], str]]:
+    """The place in the matrix and the column of the sheet that share the most ids."""
+    columns = {
+        name: as_ids(cells).dropna()
+        for name, cells in sheet.items()
+        if cells.dtype.kind != "f" or is_id_name(name)
+    }
+    scores = []
+    for key in (str, _loose):
+        theirs = {name: set(map(key, ids.tolist())) for name, ids in columns.items()}
+        for place, ids in places.items():
+            ours = set(map(key, ids.dropna().tolist()))
+            for name, keys in theirs.items():
+                shared = len(ours & keys)
+                named = means(name, "sample") + is_id_name(name) - 2 * (name == "column 1")
+                score = (round(shared / max(len(ours | keys), 1), 6), key is str, named)
+                if shared > 1:
+                    scores.append((score, place, name, key))
+        if scores and max(score for score, *_ in scores)[0] > 0.8:
+            break
+    if not scores:
+        raise InputError(
+            f"{sources} share no sample ids. The matrix has the columns {name_some(places[None])}, "
+            f"and the sheet's first column has {name_some(sheet.iloc[:, 0])}. Use the same ids."
+        )
+    # A column named as the sample id outranks one that merely holds like numbers.
+    best = max(score for score, *_ in scores)[0]
+    scores = [entry for entry in scores if entry[0][0] >= best / 2]
+    if any(entry[0][2] == 2 and columns[entry[2]].str.isdigit().all() for entry in scores):
+        scores = [entry for entry in scores if entry[0][2] == 2]
+    scores.sort(key=lambda entry: entry[0], reverse=True)
+    score, place, name, key = scores[0]
+    for other_score, other_place, other, _ in scores[1:]:
+        if other_score == score and not (
+            columns[other].equals(columns[name]) and places[other_place].equals(places[place])
+        ):
+            raise InputError(
+                f"{sources} can be matched in more than one way (by {name_some({name, other})}). "
+                "Give the samples ids that nothing else has, such as S1 and S2."
+            )
+    return place, name, key
+
+
+def match_sheet(
+    matrix: pd.DataFrame, sheet: pd.DataFrame, names: tuple[str, str], record: Preparation
+) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str] | None]:
+    """Align a matrix in either orientation with its sample sheet, in the matrix's order.
+
+    Returns both with a row per sample, and the gene symbols if the features were in rows.
+    """
+    repeated, matrix.attrs = matrix.attrs.get("repeated", []), {}
+    edge = dict.fromkeys([*matrix.columns[:10], *matrix.columns[-10:]])
+    labels = [c for c in edge if matrix[c].dtype == "str" or is_id_name(c) or c == next(iter(edge))]
+    places = {None: pd.Series(matrix.columns)} | {c: as_ids(matrix[c]) for c in labels}
+    place, column, key = _shared_ids(places, sheet, " and ".join(names))
+    record.name(
+        "Rows of the sheet with no sample id set aside", sheet.index[sheet[column].isna()] + 1
+    )
+    sheet = sheet[sheet[column].notna()]
+    listed = as_ids(sheet[column])
+    ours, theirs = places[place].fillna("").map(key), listed.map(key)
+    check_unique(theirs, "sample id", names[1])
+    found = ours.isin(theirs).to_numpy()
+    check_unique(ours[found], "sample id", names[0])
+    rows = pd.Index(theirs).get_indexer(ours[found])
+    index = pd.Index(listed.iloc[rows], name="sample")
+    symbols = None
+    if place is None:
+        twice = [name for name in repeated if key(name) in set(theirs)]
+        check_unique(pd.Index(twice * 2), "sample id", names[0])
+        features, symbols, used = _turn_over(matrix, found, labels, record)
+        extra = matrix.columns[~found].drop(used)
+    else:
+        features, extra = matrix[found].drop(columns=place), places[place][~found]
+    record.add(
+        "Samples matched by id",
+        len(index),
+        f"column {column!r} of the sheet with the matrix's "
+        + ("header" if place is None else f"column {place!r}")
+        + ("" if key is str else ", ignoring case, punctuation and leading zeros"),
+    )
+    record.name("Only in the matrix, so set aside", extra)
+    record.name("Only in the sample sheet, so set aside", listed[~theirs.isin(ours)])
+    return features.set_axis(index), sheet.iloc[rows].set_axis(index), symbols
+
+
+def _turn_over(
+    matrix: pd.DataFrame, is_sample: np.ndarray, labels: list[str], record: Preparation
+) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
+    """Samples x features, the features' symbols, and the columns that gave their names."""
+    values = matrix.loc[:, is_sample]
+    for _, cells in values.select_dtypes(exclude="number").items():
+        if cells.notna().any():
+            check_not_measure(cells, "")
+            odd = name_some(cells.dropna().unique(), 3)
+            raise InputError(f"Sample {cells.name!r} holds {odd}. The matrix must hold numbers.")
+    labels = [name for name in labels if name not in values and matrix[name].notna().any()]
+    labels = [name for name in labels if matrix[name].dtype.kind != "f"]
+    labels.sort(key=lambda name: (means(name, "symbol"), not means(name, "feature")))
+    labels.sort(
+        key=lambda name: not means(name, "feature") and matrix[name].nunique() < len(matrix)
+    )
+    numbers = pd.Series([f"row {row + 1}" for row in range(len(matrix))], matrix.index)
+    ids = as_ids(matrix[labels[0]]).fillna(numbers) if labels else numbers
+    symbol = next((name for name in labels if means(name, "symbol")), None)
+    genes = as_ids(matrix[symbol]).fillna(ids) if symbol else ids
+    record.name("Repeated feature names, numbered apart", ids[ids.duplicated()].unique())
+    record.name(
+        "Feature names that a spreadsheet turned into dates",
+        ids[ids.str.fullmatch(r"\d{4}-\d\d-\d\d|\d\d?-(Mar|Sep|Dec|Oct)")],
+    )
+    names = number_repeats(ids.tolist())
+    symbols = {name: gene for name, gene in zip(names, genes.tolist(), strict=True) if name != gene}
+    features = pd.DataFrame(values.to_numpy(dtype=float).T, columns=names, copy=False)
+    return features, symbols, list(dict.fromkeys([*labels[:1], *filter(None, [symbol])]))

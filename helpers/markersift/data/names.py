@@ -1,0 +1,106 @@
+"""What the usual column names mean, and how labels are told apart."""
+
+import re
+import unicodedata
+from typing import Any
+
+import pandas as pd
+
+from markersift.checks import InputError, name_some
+from markersift.data.dataset import Preparation
+
+_SUBJECT = "subject|subj|patient|participant|individual|donor|volunteer|animal|mouse|person"
+_SAMPLE = "sample|specimen|case|tumou?r|tumou?rsample|array|library|geo"
+_KEY = "id|ids|no|nr|num|number|code|name|barcode|accession"
+_MEANINGS = {
+    "subject": rf"({_SUBJECT})({_KEY})?|pid|ptid|usubjid|subjid|mrn",
+    "sample": rf"({_SAMPLE})s?({_KEY})?|id|barcode|accession|rownames?|row|index|column1|unnamed0",
+    "feature": rf"(gene|probe|probeset|feature|transcript|protein|event|ensembl(gene)?)s?({_KEY})?"
+    r"|idref|entrez(gene)?(id)?|hugosymbol|(gene)?symbol",
+    "symbol": r"(gene|hugo|hgnc|mgi)?symbol|(external)?genename",
+    "clinical": r"(body)?(weight|height|mass)(kg|g|cm|m)?|bmi|y|target|outcome|response|severity"
+    r"|.*score|viralload|survival|purity|temperature",
+    "design": r"(batch|plate|lane|run|chip|slide|replicate|rep|site|cent(er|re)|cohort|visit|age"
+    rf"|sex|gender|dose|group|class|label|treatment|condition|rin|libsize|librarysize)({_KEY})?"
+    r"|(time(point)?|age)?(h|hours?|min|minutes?|days?|weeks?|months?|years?)|time(point)?|date",
+}
+MEANINGS = {meaning: re.compile(pattern) for meaning, pattern in _MEANINGS.items()}
+_ANY_ID = re.compile(rf".*[\W_](?i:{_KEY})|.*[a-z]I[Dd]|column \d+")
+_NOT_A_LETTER = re.compile(r"[\W_]+")
+_MEASURE = r"(?i)(about |ca\.? |[<>~=(\u2264\u2265]+ ?)?-?\d[\d.,]*(e[-+]?\d+)?[-)%*]?"
+
+
+def means(name: Any, *meanings: str) -> bool:
+    """Whether a column's name is a usual one for any of the `MEANINGS`."""
+    key = _NOT_A_LETTER.sub("", str(name)).lower()
+    return any(MEANINGS[meaning].fullmatch(key) for meaning in meanings)
+
+
+def is_id_name(name: Any) -> bool:
+    """Whether a column is named like an identifier, or has no name."""
+    return means(name, "sample", "subject", "feature") or bool(_ANY_ID.fullmatch(str(name)))
+
+
+def as_ids(cells: pd.Series) -> pd.Series:
+    """Ids as text, with 7 for 7.0."""
+    ids = cells.astype("str")
+    return ids.str.removesuffix(".0") if cells.dtype.kind == "f" else ids
+
+
+def number_repeats(names: list[str]) -> list[str]:
+    """Make names unique: A, A (2), A (3)."""
+    taken, last, unique = set(names), {}, []
+    for name in names:
+        label = name
+        if name in last:
+            while label in taken:
+                last[name] += 1
+                label = f"{name} ({last[name]})"
+            taken.add(label)
+        last.setdefault(name, 1)
+        unique.append(label)
+    return unique
+
+
+def check_unique(ids: pd.Series | pd.Index, what: str, source: str) -> None:
+    """Refuse an id that repeats."""
+    if len(repeated := ids[ids.duplicated() & ids.notna()].unique()):
+        raise InputError(
+            f"{source} repeats the {what} {name_some(repeated)}. "
+            "Give each its own id, or remove the repeats."
+        )
+
+
+def check_not_measure(cells: pd.Series, fix: str) -> None:
+    """Refuse a text column that was meant to hold numbers."""
+    present = cells.dropna().astype("str")
+    if present.str.fullmatch(r"\d+").all():
+        return
+    measures = present.str.fullmatch(_MEASURE)
+    if present.nunique() > min(10, len(present) / 2):
+        measures |= present.str.fullmatch(_MEASURE + r" [^\W\d][\w/]{0,7}")
+    if measures.mean() > 0.5:
+        odd = present[pd.to_numeric(present, errors="coerce").isna()]
+        raise InputError(
+            f"Column {cells.name!r} holds {name_some((odd if len(odd) else present).unique(), 3)}, "
+            "which cannot be read as a number in just one way. Write plain numbers, with no "
+            f"words, bounds or thousands separators{fix}."
+        )
+
+
+def unify_labels(cells: pd.Series, record: Preparation) -> pd.Series:
+    """Give labels that differ in case, width or a final full stop their commonest spelling."""
+    if cells.dtype != "str":
+        return cells
+    commonest: dict[str, str] = {}
+    spelling = {
+        label: commonest.setdefault(
+            unicodedata.normalize("NFKC", label).casefold().rstrip("."), label
+        )
+        for label in cells.value_counts().index
+    }
+    if len(commonest) == 1:  # the genotypes AA, Aa and aa differ in nothing but case
+        return cells
+    changed = [f"{old} as {new}" for old, new in spelling.items() if old != new]
+    record.name(f"Labels respelt in {cells.name!r}", changed)
+    return cells.map(spelling).astype("str")

@@ -1,0 +1,170 @@
+"""Open whatever `data` names as features and a sample sheet."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from markersift.checks import InputError, fold_name, name_some
+from markersift.data.catalogue import named_dataset
+from markersift.data.dataset import Dataset, Preparation
+from markersift.data.expression import OMICS_FEATURES, whole_columns
+from markersift.data.files import PathLike
+from markersift.data.geo import is_geo, read_geo
+from markersift.data.layout import index_by_sample, match_sheet
+from markersift.data.names import check_not_measure, is_id_name, means
+from markersift.data.subsetting import Columns, match_columns
+from markersift.data.tables import locate, read_table
+
+# Columns about the samples stand at either end of a wide table, and are no more than this.
+EDGE = 20
+
+
+def open_study(
+    data: PathLike,
+    samples: PathLike | None,
+    asked: list[str],
+    aside: list[str],
+    columns: Columns,
+    platform: str | None,
+    record: Preparation,
+) -> tuple[Dataset, bool]:
+    """The study's source, and whether its layout shows it to be a matrix of like features.
+
+    `asked` names the target and forced columns, which may be features; `aside` names columns
+    that never are.
+    """
+    known = read_geo(data, platform=platform) if is_geo(data) else named_dataset(data, "expression")
+    if known:
+        record.extend(known.preparation)
+        record.add("Samples read", len(known.features), f"{known.features.shape[1]:,} features")
+        return (_with_sheet(known, samples, aside, record) if samples else known), True
+    paths = tuple(dict.fromkeys(locate(path)[0] for path in (data, samples) if path))
+    name, table = paths[0].name, _read(data, aside, record)
+    repeated, symbols, sheet = table.attrs["repeated"], None, None
+    if samples:
+        sheet = _read(samples, aside, record)
+        _check_named_once(sheet.attrs.pop("repeated"), [*asked, *aside], paths[-1].name)
+        table, sheet, symbols = match_sheet(table, sheet, (name, paths[-1].name), record)
+    else:
+        _check_samples_in_rows(table, [*asked, *aside], name)
+        table = index_by_sample(table, name, record)
+    is_matrix = symbols is not None
+    if symbols is None:
+        _check_named_once(repeated, aside, name)
+        table.attrs = {}
+        table, others = _split_columns(table, asked, aside, columns, record)
+        if table.index.name and sheet is None:
+            others[table.index.name] = table.index
+        sheet = others if sheet is None else sheet.join(others.drop(columns=sheet, errors="ignore"))
+        symbols = _repeat_symbols(table.columns, repeated)
+        _check_named_once([n for n in repeated if n not in table], asked, name)
+    assert sheet is not None
+    sheet.attrs = {}
+    description = f"Read from {' and '.join(path.name for path in paths)}."
+    source = Dataset(name, table, sheet, description, record.to_frame(), paths, symbols=symbols)
+    return source, is_matrix
+
+
+def _read(path: PathLike, text: Collection[str], record: Preparation) -> pd.DataFrame:
+    table = read_table(path, ids=text)
+    record.add("Rows read", len(table), f"{table.shape[1]:,} columns, from {locate(path)[0].name}")
+    record.steps += table.attrs.pop("preparation")
+    return table
+
+
+def _with_sheet(known: Dataset, path: PathLike, aside: list[str], record: Preparation) -> Dataset:
+    """Add the user's sheet to a source's own; its columns win."""
+    file = locate(path)[0]
+    ids = known.features.index.to_frame(index=False, name="sample").assign(row=lambda t: t.index)
+    rows, sheet, _ = match_sheet(ids, _read(path, aside, record), (known.name, file.name), record)
+    sheet.attrs = {}
+    own = known.samples.iloc[rows["row"]].set_axis(sheet.index)
+    own = own[[name for name in own if fold_name(name) not in map(fold_name, sheet.columns)]]
+    features = known.features.iloc[rows["row"]].set_axis(sheet.index)
+    paths = (*known.paths, file)
+    return dataclasses.replace(known, features=features, samples=sheet.join(own), paths=paths)
+
+
+def _check_named_once(repeated: list[str], wanted: list[str], name: str) -> None:
+    if twice := [label for label in repeated if fold_name(label) in map(fold_name, wanted)]:
+        raise InputError(
+            f"{name} has several columns named {name_some(twice)}. Rename all but one."
+        )
+
+
+def _check_samples_in_rows(table: pd.DataFrame, wanted: list[str], name: str) -> None:
+    first = table.columns[0]
+    keys = {fold_name(label) for label in wanted}
+    if keys and keys <= set(map(fold_name, table.columns.tolist())):
+        return
+    if means(first, "feature") or (
+        table[first].dtype == "str" and keys & set(map(fold_name, table[first].tolist()))
+    ):
+        raise InputError(
+            f"{name} seems to have its features in rows (column {first!r}). Give its sample sheet "
+            "with `samples`, or save it with a row for each sample."
+        )
+
+
+def _repeat_symbols(names: pd.Index, repeated: list[str]) -> dict[str, str]:
+    if not repeated:
+        return {}
+    genes = zip(names, names.str.replace(r" \(\d+\)$", "", regex=True), strict=True)
+    twice = set(repeated)
+    return {name: gene for name, gene in genes if name != gene and gene in twice}
+
+
+def _split_columns(
+    table: pd.DataFrame, asked: list[str], aside: list[str], columns: Columns, record: Preparation
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Part a table with a row per sample into features and the columns about the samples."""
+    names = table.columns.tolist()
+    keys = pd.Index([fold_name(name) for name in names])
+    patterns = [columns] if isinstance(columns, str) else list(columns or ())
+    is_asked, is_aside, by_name = (keys.isin(map(fold_name, n)) for n in (asked, aside, patterns))
+    numeric = table.columns.isin(table.select_dtypes(["number", "bool"]).columns)
+    design = np.array([is_id_name(name) or means(name, "design") for name in names]) & ~by_name
+    text = table.columns[~numeric & ~design & ~is_asked & ~is_aside]
+    known = [*names, *filter(None, [table.index.name])]
+    for name in text.intersection(match_columns(known, columns)) if columns else text:
+        check_not_measure(table[name], f", or leave the column out with columns=['!{name}']")
+    possible = numeric & ~design & ~is_aside
+    values = table.loc[:, possible].to_numpy(dtype=float)
+    features = pd.DataFrame(values, table.index, table.columns[possible], copy=False)
+    counts_rows = (np.diff(values, axis=0) == 1).all(axis=0) & (len(table) > 5)
+    odd = (counts_rows | _unlike_the_rest(features)) & ~by_name[possible]
+    for place in np.flatnonzero(is_asked[possible]):  # classes coded as small numbers
+        odd[place] |= np.isin(values[:, place], [*range(-1, 11), np.nan]).all()
+    others = table[table.columns.difference(features.columns[~odd], sort=False)]
+    record.name(
+        "Numeric id and design columns, not candidates (`forced` or `columns` can name them)",
+        [name for name in table.columns[numeric & ~is_asked & ~is_aside] if name in others],
+    )
+    return features.loc[:, ~odd], others
+
+
+def _unlike_the_rest(features: pd.DataFrame) -> np.ndarray:
+    """Columns at the ends of a wide table that describe the samples, such as weight among genes."""
+    names, odd = features.columns, np.zeros(features.shape[1], dtype=bool)
+    if len(names) < OMICS_FEATURES:
+        return odd
+    whole = whole_columns(features.fillna(0).to_numpy())
+    if 0 < (~whole).sum() <= min(EDGE, len(names) / 10) and features.max(axis=None) > 100:
+        odd |= ~whole  # fractions among counts
+    inner = names[EDGE:-EDGE]
+    shapes = {_shape(name) for name in inner[:: len(inner) // 2000 + 1]}
+    for end in (range(EDGE), range(-1, -EDGE - 1, -1)):
+        run = itertools.takewhile(
+            lambda n: odd[n] or means(names[n], "clinical") or _shape(names[n]) not in shapes, end
+        )
+        odd[list(run)] = True
+    return odd
+
+
+def _shape(name: str) -> str:
+    """The look of a name: IFI27 and MX1 are both A0."""
+    return re.sub(r"\d+", "0", re.sub("[a-z]+", "a", re.sub("[A-Z]+", "A", name)))

@@ -1,0 +1,88 @@
+"""Cut a study out of a larger table. The user's text is compared, never evaluated."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from markersift.checks import InputError, find_name, fold_name, name_some
+
+Where = Mapping[str, Any] | None
+Columns = Sequence[str] | str | None
+
+
+def keep_rows(table: pd.DataFrame, where: Where) -> pd.DataFrame:
+    """Keep the rows in which every named column has one of the given values.
+
+    Names and values match regardless of case and stray spaces, and `"4"` matches `4.0`.
+    A value that no row has is refused.
+
+    Examples
+    --------
+    >>> keep_rows(pd.DataFrame({"Sex": ["f", "m"]}), {"sex": ["F"]}).index.tolist()
+    [0]
+    """
+    if not where:
+        return table
+    if not isinstance(where, Mapping):
+        raise InputError(f"where must look like {{'sex': ['female']}}, not {where!r}.")
+    kept = np.ones(len(table), dtype=bool)
+    for column, values in where.items():
+        cells = table[find_name(column, table.columns, "`where` column")]
+        keys = cells.map(fold_name, na_action="ignore") if cells.dtype.kind not in "iuf" else cells
+        wanted = []
+        for value in values if pd.api.types.is_list_like(values) else [values]:
+            key = fold_name(value)
+            wanted.append(pd.to_numeric(key, errors="coerce") if keys is cells else key)
+            if not (keys == wanted[-1]).any():
+                raise InputError(
+                    f"No row has {value!r} in column {cells.name!r}. "
+                    f"Its values are {name_some(cells.dropna().unique(), 12)}."
+                )
+        kept &= keys.isin(wanted).to_numpy()
+    if not kept.any():
+        raise InputError(f"No row meets all of {dict(where)}. Loosen `where`.")
+    return table[kept]
+
+
+def keep_columns(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """Keep the named columns, in the table's order.
+
+    `*` stands for any text, and a leading `!` leaves columns out. Case and stray spaces do not
+    matter. A name or pattern that matches nothing is refused.
+
+    Examples
+    --------
+    >>> keep_columns(pd.DataFrame(columns=["id", "IL6", "IL8"]), ["il*", "!IL8"]).columns.tolist()
+    ['IL6']
+    """
+    return table[match_columns(table.columns.tolist(), columns)] if columns else table
+
+
+def match_columns(
+    names: Collection[Any], columns: Columns, symbols: Mapping[str, str] | None = None
+) -> list[Any]:
+    """The `names` that `columns` keeps. A feature also answers to its gene symbol."""
+    known: dict[str, list[Any]] = {}
+    for name in names:
+        for alias in {name, (symbols or {}).get(name, name)}:
+            known.setdefault(fold_name(alias), []).append(name)
+    kept, dropped = set(), set()
+    for pattern in [columns] if isinstance(columns, str) else columns or []:
+        key = fold_name(pattern)
+        leaves_out = key.startswith("!") and key not in known
+        key = key[1:].strip() if leaves_out else key
+        found = known.get(key)  # first as it stands: HLA alleles have a * in their names
+        if found is None:
+            found = [name for alias in known if _fits(alias, key) for name in known[alias]]
+        if not found and "*" in key:
+            raise InputError(f"No column matches {pattern!r}. Some are {name_some(names, 12)}.")
+        (dropped if leaves_out else kept).update(found or [find_name(key, names)])
+    return [name for name in names if (name in kept or not kept) and name not in dropped]
+
+
+def _fits(name: str, pattern: str) -> bool:
+    return fnmatchcase(name, re.sub(r"[\[?]", r"[\g<0>]", pattern))

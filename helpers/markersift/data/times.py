@@ -1,0 +1,151 @@
+"""Times as people write them, to numbers in one unit."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from markersift.checks import InputError, find_name, fold_name, name_some
+from markersift.data.dataset import Preparation
+
+UNITS = {
+    "seconds": (1, "s|secs?|seconds?"),
+    "minutes": (60, "mins?|minutes?"),
+    "hours": (3600, "h|hrs?|hours?|hp[ift]"),
+    "days": (86_400, "d|days?|dp[ift]"),
+    "weeks": (604_800, "w|wks?|weeks?|wpi"),
+    "months": (2_629_800, "mo|mos|mths?|months?"),
+    "years": (31_557_600, "y|yrs?|years?"),
+}
+LABEL = re.compile(r"(?P<before>[^\d+-]*)(?P<number>[-+]?(\d+([.,]\d+)?|\.\d+))(?P<after>\D*)")
+DATE = r"\d{1,4}[-/. ](\d{1,2}|[^\W\d]{3,9})[-/. ]+\d{2,4}\b.*|[^\W\d]{3,9}\.? \d{1,2},? \d{4}\b.*"
+
+
+def parse_times(
+    cells: pd.Series,
+    *,
+    labels: Mapping[str, Any] | None = None,
+    subject: pd.Series | None = None,
+    record: Preparation | None = None,
+) -> pd.Series:
+    """Convert `0.5 h`, `3 days`, `Day4`, `T60`, `1:30` or dates to numbers in one unit.
+
+    Parameters
+    ----------
+    cells : Series
+        With no missing values. Mixed units are converted to the smallest.
+    labels : mapping
+        Times for labels that hold none, such as `{"baseline": "0 h"}`. A bare number is in the
+        unit of the other labels.
+    subject : Series
+        Dates become days since each subject's first; otherwise since the first of all.
+    record : Preparation
+        Receives the conversion.
+
+    Examples
+    --------
+    >>> parse_times(pd.Series(["pre", "4 h", "1 d"]), labels={"pre": 0}).tolist()
+    [0.0, 4.0, 24.0]
+    """
+    record = record or Preparation()
+    if cells.dtype.kind == "m":
+        cells = (cells.dt.total_seconds() / 3600).astype("str") + " h"
+    if cells.dtype.kind in "iuf" and "date" in fold_name(cells.name):
+        if cells.between(19_000_000, 21_000_000).all():
+            cells = pd.to_datetime(cells.astype(int).astype("str"), errors="coerce")
+        elif cells.between(20_000, 80_000).all():  # a spreadsheet's day numbers
+            cells = pd.to_datetime(cells, unit="D", origin="1899-12-30")
+    if cells.dtype.kind in "iuf" and not labels:
+        return cells.astype(float)
+    text = cells.astype("str")
+    if labels:
+        found = {fold_name(find_name(k, list(text.unique()), "time")): v for k, v in labels.items()}
+        text = text.map(lambda label: str(found.get(fold_name(label), label)))
+    if text.str.fullmatch(DATE).any():
+        moments = _dates(text)
+        repeats = subject is not None and not subject.is_unique
+        first = moments.groupby(subject).transform("min") if repeats else moments.min()
+        origin = "each subject's first date" if repeats else f"{first:%Y-%m-%d}"
+        record.add("Dates converted", moments.nunique(), f"to days since {origin}")
+        return (moments - first) / pd.Timedelta(days=1)
+    numbers, unit = _durations(text.unique().tolist(), cells.name)
+    times = text.map(numbers).astype(float)
+    pairs = sorted(set(zip(times, cells.astype("str"), strict=True)))
+    record.name(f"Times converted to {unit}", [f"{label} = {time:g}" for time, label in pairs])
+    return times
+
+
+def _durations(labels: list[str], column: Any) -> tuple[dict[str, float], str]:
+    """Each label's number, and their common unit."""
+    plain = {
+        label: re.sub(r"^\D+, |\s*\(\D+\)$|\.$", "", _simplified(label)) for label in labels
+    }  # "young, 3 months" and "day 0 (baseline)" say no more than their times
+    if all(re.match(r"[a-z]+-\d", label) for label in plain.values()):  # Day-1, Day-2: hyphens
+        plain = {label: text.replace("-", " ", 1) for label, text in plain.items()}
+    parts, unreadable = {}, []
+    for label, text in plain.items():
+        if clock := re.fullmatch(r"(\d+):(\d\d)(?::(\d\d))?", text):
+            hours = np.dot([int(part or 0) for part in clock.groups()], [1, 1 / 60, 1 / 3600])
+            parts[label] = (float(hours), ("hours",), ())
+        elif found := LABEL.fullmatch(text):
+            words = re.findall(r"[^\s_.]+", f"{found['before']} {found['after']}")
+            units = {word: u for word in words for u in UNITS if re.fullmatch(UNITS[u][1], word)}
+            others = tuple(word for word in words if word not in units)
+            parts[label] = (float(found["number"].replace(",", ".")), (*units.values(),), others)
+        else:
+            unreadable.append(label)
+    used = [unit for unit in UNITS if any(unit in units for _, units, _ in parts.values())]
+    wordings = {others for number, units, others in parts.values() if others or (units and number)}
+    if len(wordings) > 1:  # "1 h before" and "1 h after", or "visit 1" and "day 7"
+        unreadable += [label for label, (*_, others) in parts.items() if others]
+    for label, (number, named, _) in parts.items():
+        if len(named) > 1 or (len(used) > 1 and number and not named):
+            unreadable.append(label)
+    if unreadable:
+        raise InputError(
+            f"Cannot tell the time of {name_some(dict.fromkeys(unreadable))} in column {column!r}. "
+            f"Say what each means with time_labels, such as {{{unreadable[0]!r}: '0 h'}}, or "
+            "leave those samples out with `where`."
+        )
+    return {
+        label: round(number * (UNITS[units[0]][0] / UNITS[used[0]][0] if units else 1), 9)
+        for label, (number, units, _) in parts.items()
+    }, (used[0] if used else "numbers")
+
+
+def _simplified(label: str) -> str:
+    return fold_name(unicodedata.normalize("NFKC", label)).replace("\u2212", "-")
+
+
+def _dates(text: pd.Series) -> pd.Series:
+    """Dates, unless day and month could be either way round."""
+    readings = [text]
+    short = r"^(\d{1,2})([-/.])(\d{1,2})[-/.](\d{4}|\d\d)\b"
+    if text.str.match(short).any():
+        day_first = text.str.replace(short, r"\4-\3-\1", regex=True)
+        month_first = text.str.replace(short, r"\4-\1-\3", regex=True)
+        dotted = text.str.match(r"\d{1,2}\.").all()  # nobody writes the month first with dots
+        readings = [day_first] if dotted else [day_first, month_first]
+        readings = [r.str.replace(r"^(\d\d-)", r"20\1", regex=True) for r in readings]
+    parsed = []
+    for reading in readings:
+        iso = reading.str.match(r"\d{4}[-/.]\d")
+        strict = pd.to_datetime(reading.where(iso), format="ISO8601", utc=True, errors="coerce")
+        named = reading.where(~iso & reading.str.fullmatch(DATE))
+        parsed.append(
+            strict.fillna(pd.to_datetime(named, format="mixed", utc=True, errors="coerce"))
+        )
+    complete = [moments for moments in parsed if moments.notna().all()]
+    fix = "Write dates as 2024-01-31."
+    if not complete:
+        odd = text[min(parsed, key=lambda moments: moments.isna().sum()).isna()]
+        raise InputError(f"Column {text.name!r} holds {name_some(odd.unique())} among dates. {fix}")
+    if not complete[0].equals(complete[-1]):
+        example = text[complete[0] != complete[-1]].iloc[0]
+        raise InputError(
+            f"In column {text.name!r}, {example!r} could have the day or the month first. {fix}"
+        )
+    return complete[0]
