@@ -1,6 +1,11 @@
+import shutil
+import sysconfig
+
 import pytest
+from typer.testing import CliRunner
 
 from markersift.batch import kernel
+from markersift.batch.cli import app
 
 TOY = [
     "# A toy study\n\nIs the mean $\\bar x_j$ above zero?\n\n$$\\bar x = \\frac{1}{n}\\sum_i x_i$$",
@@ -65,3 +70,15 @@ def toy(tmp_path, monkeypatch):
     (tmp_path / "values.csv").write_text("<script>,=1+1,a_b$,$\\x$,007\n9,2,3,1,1\n11,4,5,1,2\n")
     monkeypatch.chdir(tmp_path)
     return path
+
+
+@pytest.fixture
+def markersift():
+    """Call the command in this process."""
+    return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.fixture
+def program():
+    """The words that start an installed program of this environment."""
+    return lambda name, *words: [shutil.which(name, path=sysconfig.get_path("scripts")), *words]

@@ -41,7 +41,7 @@ def packaged_notebooks() -> dict[str, Path]:
 def find_notebook(name: str) -> Notebook:
     """Read the notebook at the path `name`, or else the packaged one of that name."""
     path = Path(name).expanduser()
-    if path.suffix != ".ipynb" and len(path.parts) == 1:
+    if path.suffix != ".ipynb" and path.name == name:
         packaged = packaged_notebooks()
         path = packaged[find_name(name, packaged, "notebook")]
     if not path.is_file():

@@ -24,7 +24,7 @@ class _Client(PapermillNotebookClient):
         if "progress" not in msg["content"].get("metadata", {}):
             return super().process_message(msg, cell, cell_index)
         if self.nb_man.pbar is not None:
-            self.nb_man.pbar.set_postfix_str(msg["content"]["data"]["text/plain"])
+            self.nb_man.pbar.set_postfix_str(msg["content"]["data"].get("text/plain", ""))
         return None
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from markersift.batch.catalogue import Notebook
 from markersift.notebook.folder import checksum, dated_folder, publish, read_record
 
+_PACKAGE = Path(__file__).parents[1]
 _PLACEMENT = ("jobs", "scheduler")  # where the work is done, which changes no result
 
 
@@ -49,8 +50,7 @@ def fingerprint(run: Run) -> str:
     """A digest of the code, the package versions, the parameters and the files that they name."""
     from markersift.notebook.report import package_versions
 
-    package = Path(__file__).parents[1]
-    code = [checksum(path) for path in sorted(package.rglob("*.py"))]
+    code = [checksum(path) for path in sorted(_PACKAGE.rglob("*.py"))]
     code += ["".join(cell["source"]) for cell in json.loads(run.notebook.text)["cells"]]
     settings = run.notebook.settings(run.parameters)
     settings = {name: value for name, value in settings.items() if name not in _PLACEMENT}

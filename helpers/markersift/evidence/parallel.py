@@ -4,6 +4,7 @@ import math
 import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from markersift.checks import InputError, check_number
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_CONNECT_SECONDS = 10
 _MOST_DASK_TASKS = 200  # beyond this, items travel in batches
 
 
@@ -50,7 +52,7 @@ def use_scheduler(address: str | None) -> None:
     except ImportError:
         raise InputError('A scheduler needs Dask: pip install "markersift[dask]".') from None
     try:
-        client = Client(address, timeout=10, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"No Dask scheduler answers at {address!r} ({error}). "
@@ -102,7 +104,7 @@ def on_scheduler(
     """Yield each item's position and result as the cluster of `use_scheduler` finishes it."""
     import cloudpickle
     import dask
-    from distributed import as_completed
+    from distributed import KilledWorker, as_completed
 
     client = _settings.client
     size = max(1, math.ceil(len(items) / _MOST_DASK_TASKS))
@@ -116,6 +118,8 @@ def on_scheduler(
     try:
         for future in as_completed(futures, loop=client.loop):
             yield from future.result()
+    except (CancelledError, KilledWorker) as error:
+        raise ConnectionError(f"The Dask cluster could not finish the work: {error}") from None
     finally:
         with suppress(OSError):  # the scheduler itself may be what failed
             client.cancel(futures)

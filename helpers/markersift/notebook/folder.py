@@ -63,18 +63,23 @@ def publish(
     with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=out) as staging:
         for position, content in enumerate(files.values()):
             Path(staging, str(position)).write_bytes(content)
-        replaced = dict.fromkeys([name, *read_record(out, name).get("files", []), *files])
-        present = [file for file in replaced if (out / file).exists() and _inside(file)]
-        if present:
-            earlier = dated_folder(out / "earlier")
-            for file in [*present[:1], *reversed(present[1:])]:
-                _move(out / file, earlier / file)
+        _set_aside(out, {*read_record(out, name).get("files", []), *files}, name)
         for position, file in enumerate(files):
             _move(Path(staging, str(position)), out / file)
 
 
-def _inside(file: str) -> bool:
-    return not Path(file).is_absolute() and ".." not in Path(file).parts
+def _set_aside(out: Path, files: set[str], record: str) -> None:
+    inside = {file for file in files if not Path(file).anchor and ".." not in Path(file).parts}
+    present = {file for file in inside if (out / file).exists()}
+    if not present:
+        return
+    earlier = dated_folder(out / "earlier")
+    if record in present:
+        _move(out / record, earlier / f"{record}.moving")
+    for file in present - {record}:
+        _move(out / file, earlier / file)
+    if record in present:
+        _move(earlier / f"{record}.moving", earlier / record)
 
 
 def _move(source: Path, target: Path) -> None:

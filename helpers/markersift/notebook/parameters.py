@@ -96,11 +96,10 @@ def _convert(value: Any, kind: Any, typed: bool = False) -> Any:
     """`typed` text may spell out a whole list or mapping; text inside one is a single item."""
     inner = typing.get_args(kind)
     if type(None) in inner:
-        if value is None or (isinstance(value, str) and value.strip() in _NOTHING):
-            return None
-        if isinstance(value, str) and value.lower() == "none" and inner[0] in (int, float, bool):
-            return None
-        return _convert(value, inner[0], typed)
+        kind = next(member for member in inner if member is not type(None))
+        nothing = _NOTHING if kind is str else (*_NOTHING, "none")  # "none" may name a method
+        is_nothing = value is None or (isinstance(value, str) and value.strip() in nothing)
+        return None if is_nothing else _convert(value, kind, typed)
     base = typing.get_origin(kind) or kind
     if base not in _EXPECTED:
         return value
@@ -139,7 +138,9 @@ def _split(text: str, kind: Any) -> Any:
             return [item.strip() for item in text.split(",") if item.strip()]
     elif "=" in text and not text.startswith("{"):
         pairs = [pair.partition("=") for pair in re.split(r"[;,](?=[^;,=]+=)", text.strip(";"))]
-        entries = {name.strip(): value.strip() for name, _, value in pairs}
+        entries = {name.strip(): value.removeprefix("=").strip() for name, _, value in pairs}
+        if any(name.endswith(("<", ">", "!")) for name in entries):
+            raise ValueError("only = is understood; list the values to keep, as in name=a,b")
         if len(entries) < len(pairs):
             raise ValueError("a name is given twice; write its values as name=a,b")
         inner = (typing.get_args(kind) or [Any])[-1]

@@ -67,9 +67,10 @@ class _PassingDisplay:
         if line and self._handle is None:
             # nbval records a display but not its updates, so the display itself is blank.
             self._handle = DisplayHandle()
-            self._handle.display({"text/plain": ""}, raw=True, metadata={"progress": True})
+            self._handle.display({}, raw=True, metadata={"progress": True})
         if self._handle is not None and (line or " " in text):
-            self._handle.update({"text/plain": line}, raw=True, metadata={"progress": True})
+            shown = {"text/plain": line} if line else {}
+            self._handle.update(shown, raw=True, metadata={"progress": True})
             if not line:
                 self._handle = None
 

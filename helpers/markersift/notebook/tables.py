@@ -23,7 +23,9 @@ _LATEX |= {
     letter: "$\\" + unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda") + "$"
     for letter in "αβγδεζηθικλμνξπρστυφχψω"
 }
-_LATEX |= {"Δ": r"$\Delta$"}
+_LATEX |= {"Δ": r"$\Delta$", "⁻": "${}^-$", "∞": r"$\infty$"}
+_LATEX |= {small: f"${{}}_{digit}$" for digit, small in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+_LATEX |= {small: f"${{}}^{digit}$" for digit, small in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")}
 _TO_LATEX = str.maketrans(_LATEX)
 
 
