@@ -16,8 +16,10 @@ from markersift.trees.registry import Verdict, most_frequent, selector
 MOST_EVENTS = 15
 # A child's rate without its parent is Beta(1, b), from next to nothing up to a fifth on average.
 LEAK_SHAPES = np.array([1000.0, 100.0, 30.0, 10.0, 4.0])
-# The rates of the noise events are uniform between two of these.
+# The rates of the noise events are uniform between two of these ends, or, like the rates of
+# passenger mutations, mostly small with a long tail: Beta(1, b).
 NOISE_ENDS = np.linspace(0, 0.5, 11)
+NOISE_SHAPES = np.array([10.0, 15.0, 25.0, 50.0, 100.0, 300.0])
 # Evidence beyond this is certainty, and more would cost the sums their precision.
 MOST_LOG_EVIDENCE = 25.0
 
@@ -90,37 +92,44 @@ def _nesting(counts: Counts) -> _Links:
 
 
 def _count_likelihoods(counts: Counts) -> tuple[np.ndarray, np.ndarray]:
-    """Of each event's count: as a child of the root, and as noise from each possible range.
+    """Of each event's count: as a child of the root, and under each distribution of noise rates.
 
     Both are relative to a rate that is uniform from 0 to 1.
     """
-    carriers = counts.both.diagonal()
-    others = counts.total.diagonal() - carriers
-    in_tree = betaln(carriers + 2, others + 2) - betaln(2, 2) - betaln(carriers + 1, others + 1)
-    below = betainc(carriers[:, None] + 1, others[:, None] + 1, NOISE_ENDS)
+    carriers = counts.both.diagonal()[:, None]
+    others = counts.total.diagonal()[:, None] - carriers
+
+    def under_beta(a: float, b: float | np.ndarray) -> np.ndarray:
+        uniform = betaln(carriers + 1, others + 1)
+        return np.exp(betaln(carriers + a, others + b) - betaln(a, b) - uniform)
+
+    below = betainc(carriers + 1, others + 1, NOISE_ENDS)
     low, high = np.triu_indices(len(NOISE_ENDS), 1)
-    inside = (below[:, high] - below[:, low]).clip(min=1e-30)
-    return np.exp(in_tree), inside / (NOISE_ENDS[high] - NOISE_ENDS[low])
+    in_range = (below[:, high] - below[:, low]) / (NOISE_ENDS[high] - NOISE_ENDS[low])
+    as_noise = np.hstack([in_range, under_beta(1, NOISE_SHAPES)])
+    return under_beta(2, 2)[:, 0], as_noise.clip(min=1e-30)
 
 
 def _posterior(counts: Counts, links: _Links) -> tuple[np.ndarray, np.ndarray]:
     """Each event's probability of being in the tree, and whether its frequency alone suffices.
 
     This is belief propagation: an event hears from its possible parents, its possible children
-    and the range of the noise rates, each time without the echo of what it told them.
+    and the distribution of the noise rates, each time without the echo of what it told them.
     """
     n, parent, child = len(counts.names), links.parent, links.child
     seen = counts.frequency > 0
     as_member, as_noise = _count_likelihoods(counts)
     factor = np.exp(links.evidence.clip(max=MOST_LOG_EVIDENCE))
-    belongs, parent_belongs = np.full(n, 0.5), np.full(len(parent), 0.5)
-    from_children, for_range = np.zeros(n), np.zeros(as_noise.shape)
+    belongs, parent_belongs = seen / 2, np.full(len(parent), 0.5)
+    from_children: np.ndarray = np.zeros(n)
+    for_rates = np.zeros(as_noise.shape)
     for _ in range(50):
-        noise = (softmax(for_range.sum(axis=0) - for_range, axis=1) * as_noise).sum(axis=1)
-        # With all sizes of tree, all sets of a size and all trees on a set equally likely,
-        # a given place in the tree has prior odds of about 1 / (e x the number of noise events).
-        outside = (1 - belongs) * seen
-        odds_of_place = as_member / (math.e * (1 + outside.sum() - outside) * noise)
+        noise = (softmax(for_rates.sum(axis=0) - for_rates, axis=1) * as_noise).sum(axis=1)
+        # All sizes of tree, all sets of a size, and Cayley's (k + 1)^(k - 1) trees on a set are
+        # equally likely. This gives the prior odds of one given place in a tree of k others.
+        k = belongs.sum() - belongs
+        prior_odds = ((k + 1) / (k + 2)) ** k / np.maximum(seen.sum() - k, 1)
+        odds_of_place = prior_odds * as_member / noise
         offered = parent_belongs * factor
         places = 1 + np.bincount(child, offered, n)
         staying_out = np.exp(-from_children) / odds_of_place
@@ -130,7 +139,7 @@ def _posterior(counts: Counts, links: _Links) -> tuple[np.ndarray, np.ndarray]:
         parent_belongs = expit(log_odds[parent] - to_parent)
         as_tree = np.exp(log_odds.clip(max=100)) * noise
         # Halving each step keeps the events from all changing their minds at once.
-        for_range = (for_range + np.log(as_noise + as_tree[:, None]) * seen[:, None]) / 2
+        for_rates = (for_rates + np.log(as_noise + as_tree[:, None]) * seen[:, None]) / 2
         before, belongs = belongs, expit(log_odds) * seen
         if np.abs(belongs - before).max() < 1e-3:
             break

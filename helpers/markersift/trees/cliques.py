@@ -33,7 +33,7 @@ def mcliq(counts: Counts, threshold: float) -> Verdict:
     cliques = _maximal_cliques(counts, threshold)
     sums = np.array([counts.lift[clique[:, None], clique].sum() for clique in cliques])
     tied = np.flatnonzero(sums >= sums.max(initial=0) * (1 - 1e-12))
-    members = min((cliques[i].tolist() for i in tied), default=[])
+    members: list[int] = min((cliques[i].tolist() for i in tied), default=[])
     return _verdict(counts, threshold, members, f"the heaviest clique ({len(members)} events)")
 
 

@@ -112,7 +112,7 @@ def fit_mixture(
     if not seen.any():
         raise InputError("No sample has any event, so there is no mixture to fit.")
     known = None if checked.known is None else checked.known[:, seen]
-    names = [name for name, is_seen in zip(checked.names, seen, strict=True) if is_seen]
+    names = [checked.names[j] for j in np.flatnonzero(seen)]
     patterns, which = Events(names, checked.present[:, seen], known).patterns()
     task = partial(_climb, patterns, np.bincount(which), trees, equal_star)
     fits = repeat(task, starts, seed=seed, jobs=jobs, label="Fitting mixtures")

@@ -1,7 +1,9 @@
 """Select the events for a tree, by any method, and say why each was kept or dropped."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
 import numpy as np
@@ -46,7 +48,7 @@ class Selection:
     @property
     def label(self) -> str:
         """The method with its threshold."""
-        return self.method + ("" if self.threshold is None else f" {self.threshold:.3g}")
+        return self.method + ("" if self.threshold is None else f" {self.threshold:.4g}")
 
     def to_frame(self) -> pd.DataFrame:
         """`table`, with the selected events first and each group by falling frequency."""
@@ -116,7 +118,7 @@ def select_from_counts(
 ) -> Selection:
     method, entry, threshold = find_selector(method, threshold, keep)
     if keep and entry.recommended:
-        threshold = threshold_keeping(counts, entry, keep)
+        threshold = shortest_threshold(counts, entry, threshold_keeping(counts, entry, keep))
     verdict = entry.apply(counts, threshold)
     kept, seen = entry.choose(counts, verdict, keep), counts.frequency > 0
     capped = verdict.kept & seen & ~kept
@@ -151,7 +153,8 @@ def _what_came_closest(counts: Counts, entry: Selector, seen: pd.DataFrame) -> s
         return f"{note} The method 'freq' with `keep` always keeps some."
     for threshold, kept in loosening(counts, entry):
         if kept.any():
-            return f"{note} A threshold of {threshold:.6g} would keep {kept.sum()}."
+            enough = shortest_threshold(counts, entry, threshold)
+            return f"{note} A threshold of {enough} would keep {kept.sum()}."
     return f"{note} No threshold would keep any."
 
 
@@ -166,6 +169,18 @@ def loosening(counts: Counts, entry: Selector) -> Iterator[tuple[float, np.ndarr
             yield threshold, entry.choose(counts, entry.apply(counts, threshold))
     except cliques.TooManyCliques:
         return
+
+
+def shortest_threshold(counts: Counts, entry: Selector, threshold: float) -> float:
+    """A threshold of few digits that keeps the same events, so that it can be typed in again."""
+    kept = entry.apply(counts, threshold).kept
+    for digits in range(2, 7):
+        for rounding in (ROUND_FLOOR, ROUND_CEILING):
+            short = float(Context(digits, rounding).create_decimal(repr(threshold)))
+            with suppress(cliques.TooManyCliques):
+                if (entry.apply(counts, short).kept == kept).all():
+                    return short
+    return threshold
 
 
 def threshold_keeping(counts: Counts, entry: Selector, keep: int) -> float:

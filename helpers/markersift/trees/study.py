@@ -86,7 +86,7 @@ class SelectorStudy:
     def to_frame(self) -> pd.DataFrame:
         """A row per selector and setting, with the mean and standard error of each measure."""
         cells = self.scores[list(MEASURES)].groupby(["selector", "setting"], sort=False)
-        return cells.mean().join(cells.sem(), rsuffix="_se")
+        return cells.mean().join(cells.sem().add_suffix("_se"))
 
     def __repr__(self) -> str:
         best = self.best_thresholds().drop(columns="selector").sort_values("mean").round(3)

@@ -1,0 +1,104 @@
+"""The statistical goals of the event selectors: python tests/benchmarks/trees_quality.py [SEED]."""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from markersift import trees
+from markersift.trees import Setting, paper_settings, simulate_selectors
+
+NOISE_RANGES = [(0, 0.2), (0.2, 0.4), (0, 0.5), (0.3, 0.5)]
+OUTSIDE = {
+    number: Setting(true_events=10, samples=200, noise_events=40, noise_range=rates)
+    for number, rates in enumerate(NOISE_RANGES, start=1)
+}
+# Flipping the cells of an independent event only moves its rate.
+ALL_FLIPPED = {
+    number: replace(setting, noise_range=tuple(0.1 + 0.8 * rate for rate in setting.noise_range))
+    for number, setting in paper_settings(error=0.1).items()
+}
+DESIGNS = {
+    "The paper's eight settings": (paper_settings(), "0.32"),
+    "1% measurement error": (paper_settings(error=0.01), "below the ten"),
+    "10% measurement error": (paper_settings(error=0.1), "0.55"),
+    "10%, in the noise events too": (ALL_FLIPPED, "0.55"),
+    "10 true and 40 noise events, 200 samples": (OUTSIDE, "below the ten"),
+}
+
+
+def told_the_noise(study):
+    """The best method, and its mean L1, if it may pick a threshold for each range of noise."""
+    ranges = pd.Series({label: str(s.noise_range) for label, s in study.settings.items()})
+    groups = ranges.groupby(ranges).groups.values()
+    means = sum(study.best_thresholds(settings=group)["mean"] for group in groups) / len(groups)
+    return means[list(trees.PAPER_METHODS)].agg(["idxmin", "min"])
+
+
+def compare(seed):
+    print("| Design | auto | Best of the ten | Told the noise | True events | Goal |")
+    print("|---|---|---|---|---|---|")
+    for name, (settings, goal) in DESIGNS.items():
+        study = simulate_selectors(settings, replicates=400, seed=seed)
+        best = study.best_thresholds()
+        rival = best.loc[list(trees.PAPER_METHODS)].sort_values("mean").iloc[0]
+        told, auto = told_the_noise(study), best.loc["auto"]
+        print(
+            f"| {name} | {auto['mean']:.3f} ({auto.standard_error:.3f}) "
+            f"| {rival['mean']:.3f} ({rival.selector}) | {told['min']:.3f} ({told['idxmin']}) "
+            f"| {best.loc['true events', 'mean']:.3f} | {goal} |"
+        )
+
+
+def no_tree(rng):
+    """How often auto finds something in events that have no tree."""
+
+    def burdened(samples, events):
+        return rng.uniform(0.02, 0.15, events) * np.where(rng.random((samples, 1)) < 0.15, 4, 0.5)
+
+    rates = {
+        "uniform to 0.2": lambda _, events: rng.uniform(0, 0.2, events),
+        "uniform to 0.5": lambda _, events: rng.uniform(0, 0.5, events),
+        "long-tailed": lambda _, events: rng.beta(0.7, 15, events),
+        "8 times higher in 15% of samples": burdened,
+    }
+    print("\n| Rates of the events | Samples x events | Any kept | Mean kept |\n|---|---|---|---|")
+    for name, draw in rates.items():
+        for shape in [(200, 26), (500, 78)]:
+            tables = (rng.random(shape) < draw(*shape) for _ in range(400))
+            kept = np.array([len(trees.select_events(table).selected) for table in tables])
+            print(f"| {name} | {shape[0]} x {shape[1]} | {kept.astype(bool).mean():.1%} ", end="")
+            print(f"| {kept.mean():.2f} |")
+
+
+def calibration(rng):
+    """Are auto's scores probabilities, and do the intervals cover the true edge probabilities?"""
+    scores, covered = [], []
+    for setting in paper_settings().values():
+        for _ in range(200):
+            events, truth = trees.simulate_events(setting, seed=rng)
+            table = trees.select_events(events).table
+            scores.append(table.assign(true=table.index.isin(truth.parent)))
+            edges = trees.bootstrap_tree(events[list(truth.parent)], draws=1).edges
+            covered += [
+                edge.low <= truth.probability[edge.Index] <= edge.high
+                for edge in edges.itertuples()
+                if edge.parent == truth.parent[edge.Index]
+            ]
+    scores = pd.concat(scores, ignore_index=True)
+    bins = pd.cut(scores.score, [0, 0.1, 0.5, 0.9, 1], include_lowest=True)
+    print("\n| Score | Events | Mean score | Share that are true events |\n|---|---|---|---|")
+    for span, rows in scores.groupby(bins):
+        print(f"| {span} | {len(rows)} | {rows.score.mean():.3f} | {rows.true.mean():.3f} |")
+    print(f"\n95% intervals cover {np.mean(covered):.1%} of {len(covered)} correctly found edges.")
+
+
+def main(seed=2027):
+    compare(seed)
+    no_tree(np.random.default_rng([seed, 1]))
+    calibration(np.random.default_rng([seed, 2]))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
