@@ -1,4 +1,14 @@
+from .comparison import HeadToHead as HeadToHead
+from .comparison import compare_searches as compare_searches
 from .result import SubsetFit as SubsetFit
+from .screening import screen as screen
 from .selection import all_subsets as all_subsets
 from .selection import farms as farms
 from .selection import stepwise as stepwise
+from .simulation import simulate_cohort as simulate_cohort
+from .stability import CrossValidation as CrossValidation
+from .stability import cross_validate as cross_validate
+from .stability import inclusion_frequencies as inclusion_frequencies
+from .stability import restarts as restarts
+from .stability import robustness_grid as robustness_grid
+from .stability import tally_models as tally_models

@@ -1,6 +1,4 @@
-"""Two checks of an EBIC model where EBIC's large-sample, normal-tail argument fails."""
-
-import math
+"""Two checks of an EBIC model, for where EBIC's large-sample, normal-tail argument fails."""
 
 import numpy as np
 from scipy import special
@@ -11,54 +9,62 @@ from markersift.subsets.problem import Model, Problem
 LEVEL = 0.05
 
 
-def _log_chance(problem: Problem, model: Model, rest: Model, by_ranks: bool) -> float:
-    """Log of the F test's p-value for `model` against `rest`, times the ways to extend `rest`."""
-    smaller = np.linalg.qr(np.hstack([problem.basis, problem.z[problem.rows(rest)].T]))[0]
-    residuals = problem.response - smaller @ (problem.response @ smaller)
-    if by_ranks:
-        _, level, ties = np.unique(residuals.round(12), return_inverse=True, return_counts=True)
-        scores = special.ndtri((np.arange(problem.n) + 0.625) / (problem.n + 0.25))
-        residuals = (np.add.reduceat(scores, np.cumsum(ties) - ties) / ties)[level]
-        residuals -= smaller @ (residuals @ smaller)
-    extra = problem.z[problem.rows(tuple(set(model) - set(rest)))].T
-    extra = np.linalg.qr(extra - smaller @ (smaller.T @ extra))[0]
-    left = 1 - np.sum((residuals @ extra) ** 2) / (residuals @ residuals)
+def _log_chance(
+    problem: Problem, model: Model, terms: int, columns: int, gain: float, loss: float
+) -> float:
+    """Log of the F test's p-value for some of the model's terms, times the ways to pick them."""
     residual_df = problem.n - problem.forced_rank - problem.rank(model)
-    p_value = special.betainc(residual_df / 2, extra.shape[1] / 2, max(left, 0))
-    ways = log_choose(problem.candidates, len(model)) - log_choose(problem.candidates, len(rest))
-    return math.log(p_value) + max(float(ways), 0) if p_value else -math.inf
+    p_value = special.betainc(residual_df / 2, columns / 2, loss / (loss + gain))
+    ways = np.subtract(*log_choose(problem.candidates, np.array([0, -terms]) + len(model)))
+    return float(np.log(max(p_value, 1e-300)) + max(ways, 0))
+
+
+def _normal_scores(values: np.ndarray) -> np.ndarray:
+    """Blom's scores; tied values share their mean."""
+    _, level, ties = np.unique(values.round(12), return_inverse=True, return_counts=True)
+    scores = special.ndtri((np.arange(len(values)) + 0.625) / (len(values) + 0.25))
+    return (np.add.reduceat(scores, ties.cumsum() - ties) / ties)[level]
+
+
+def _may_leave(problem: Problem, model: Model) -> list[int]:
+    """The terms that no product in the model needs, weakest first."""
+    needed = {*problem.parents[list(model)].flat}
+    return [term for term in reversed(problem.strongest_first(model)) if term not in needed]
 
 
 def unsupported_term(problem: Problem, model: Model) -> int | None:
-    """The term, if any, that fails once residuals are replaced by their normal scores.
+    """The term, if any, that fails when what the others leave of y is replaced by normal scores.
 
-    A few carriers with extreme outcomes can pass EBIC; their ranks cannot.
+    A few carriers with extreme outcomes can pass EBIC, but their ranks cannot.
     """
-    needed = {*problem.parents[list(model)].flat}
-    chances = {
-        term: _log_chance(problem, model, tuple(t for t in model if t != term), by_ranks=True)
-        for term in model
-        if term not in needed and not problem.is_logistic
-    }
-    worst = max(chances, key=chances.__getitem__, default=None)
-    return worst if worst is not None and chances[worst] > math.log(LEVEL) else None
+    if problem.is_logistic or not model:
+        return None
+    z, owners = problem.z[problem.rows(model)], np.repeat(model, problem.width[list(model)])
+    dual = np.linalg.solve(z @ z.T, z)  # each row is orthogonal to the model's other columns
+    residuals = problem.response - (dual @ problem.response) @ z
+    chances = {}
+    for term in _may_leave(problem, model):
+        own = np.linalg.qr(dual[owners == term].T)[0]
+        scores = _normal_scores(residuals + own @ (problem.response @ own))
+        left = scores - (dual @ scores) @ z - problem.basis @ (scores @ problem.basis)
+        gain = np.sum((scores @ own) ** 2)
+        chances[term] = _log_chance(problem, model, 1, own.shape[1], gain, left @ left)
+    worst = max(chances, key=chances.__getitem__)
+    return worst if chances[worst] > np.log(LEVEL) else None
 
 
-def without_weakest(problem: Problem, model: Model) -> Model:
-    """The model less the term whose t statistics are smallest, among those that may leave."""
-    needed = {*problem.parents[list(model)].flat}
-    weakest = next(t for t in reversed(problem.strongest_first(model)) if t not in needed)
-    return tuple(term for term in model if term != weakest)
+def surplus_term(problem: Problem, model: Model) -> int | None:
+    """The weakest term, if the weakest few fit no better than the best of so many sets by chance.
 
-
-def is_overfitted(problem: Problem, model: Model) -> bool:
-    """Whether some of the weakest terms fit no better than the best of so many sets would by chance.
-
-    With few samples EBIC's penalty is too small for that.
+    EBIC's penalty does not rule that out when samples are few.
     """
-    rest = model
-    while rest:
-        rest = without_weakest(problem, rest)
-        if _log_chance(problem, model, rest, by_ranks=False) > math.log(LEVEL):
-            return True
-    return False
+    order = problem.strongest_first(model)
+    basis = np.linalg.qr(problem.z[problem.rows(order)].T)[0]
+    links = problem.response @ basis
+    loss = np.sum((problem.response - basis @ links) ** 2)
+    for count in range(1, len(model) + 1):
+        columns = problem.rank(order[-count:])
+        gain = np.sum(links[-columns:] ** 2)
+        if _log_chance(problem, model, count, columns, gain, loss) > np.log(LEVEL):
+            return _may_leave(problem, model)[0]
+    return None

@@ -318,6 +318,23 @@ def _block_loss(gram: np.ndarray, m: np.ndarray, held: np.ndarray, first: int, w
 
 
 @kernel
+def _best_swap(
+    m: np.ndarray, diagonal: np.ndarray, swappable: np.ndarray, j: int, gain: float
+) -> tuple[int, float]:
+    """The column that would gain most in the place of j, and its gain; 0 if none beats `gain`."""
+    inverse, slope = 1 / diagonal[j], m[0, j] / diagonal[j]
+    rival = hopefuls = 0
+    for c in range(len(diagonal)):  # without branches, this first look is vectorised
+        link = (m[0, c] - slope * m[j, c]) ** 2
+        hopefuls += swappable[c] * (link - gain * (diagonal[c] - m[j, c] ** 2 * inverse)) > 0
+    for c in range(len(diagonal) if hopefuls else 0):
+        link, left = (m[0, c] - slope * m[j, c]) ** 2, diagonal[c] - m[j, c] ** 2 * inverse
+        if link > gain * left and left > PIVOT and swappable[c]:
+            gain, rival = link / left, c
+    return rival, gain
+
+
+@kernel
 def walk(
     view: View,
     penalty: Penalty,
@@ -396,14 +413,11 @@ def walk(
             if needed[term] or frozen_until[term] > step:
                 continue
             j = start[term]
-            inverse, slope = 1 / diagonal[j], m[0, j] / diagonal[j]
-            gain, rival = 0.0, 0
-            for c in range(1, side):
-                link = (m[0, c] - slope * m[j, c]) ** 2 * swappable[c]
-                left = diagonal[c] - m[j, c] ** 2 * inverse
-                if link > gain * left and left > PIVOT and swappable[c]:
-                    gain, rival = link / left, c
-            after = score(loss - slope * m[0, j] - gain, by_size[size], by_rank[rank], multiplies)
+            without = loss - m[0, j] ** 2 / diagonal[j]
+            factor = score(1.0, by_size[size], by_rank[rank], multiplies)
+            to_beat = lowest * (1 - TIE) / factor if multiplies else lowest * (1 - TIE) - factor + 1
+            rival, gain = _best_swap(m, diagonal, swappable, j, max(without - to_beat, 0.0))
+            after = score(without - gain, by_size[size], by_rank[rank], multiplies)
             if rival and after < lowest * (1 - TIE):
                 lowest, added, dropped = after, term_at[rival], term
         if lowest == np.inf:

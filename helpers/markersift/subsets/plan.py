@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -93,8 +94,7 @@ def _extend(problem: Problem, model: Model, order: np.ndarray, size: int) -> Mod
     """Add terms in this order, passing over those that cannot enter, up to `size` terms."""
     order = order[np.argsort((problem.parents[order] >= 0).any(axis=1), kind="stable")]
     order = order[~np.isin(order, model)]
-    pending = [order[: max(0, size - len(model))].tolist(), *([term] for term in order)]
-    for terms in pending:  # most often the first batch fits at once
+    for terms in chain([order[: size - len(model)]], order[:, None]):  # mostly, the first try fits
         if len(model) >= size:
             break
         larger = tuple(sorted({*model, *map(int, terms)}))
@@ -144,16 +144,15 @@ def _steps(search: Search, settings: Settings, run: Run) -> Iterator[Model]:
         model = run.models[-1]
         if not settings.guard:
             return
-        if guard.is_overfitted(problem, model):
+        if (term := guard.surplus_term(problem, model)) is not None:
             run.shrunk = True
-            model = guard.without_weakest(problem, model)
-            search.limit_size(len(model))
+            search.limit_size(len(model) - 1)
         elif (term := guard.unsupported_term(problem, model)) is not None:
             run.refused.append(term)
-            model = tuple(other for other in model if other != term)
             search.usable[(problem.parents == term).any(axis=1)] = search.usable[term] = False
         else:
             return
+        model = tuple(other for other in model if other != term)
 
 
 def run_search(problem: Problem, settings: Settings, began: float | None = None) -> Run:

@@ -57,6 +57,11 @@ class Problem:
         self.is_wide = len(self.columns) > MOST_DENSE_COLUMNS
         self._losses: dict[Model, float] = {}
 
+    def afresh(self) -> "Problem":
+        """Forget the losses met so far, so that one timed run does not help the next."""
+        self._losses = {}
+        return self
+
     def _unit_columns(self) -> tuple[np.ndarray, np.ndarray]:
         """The design's columns that add to the forced ones, and those columns as unit rows."""
         matrix, owners = self.design.matrix, self.design.owners

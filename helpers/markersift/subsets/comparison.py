@@ -1,0 +1,73 @@
+"""FARMS against its rivals on one table: the paper's Table 2 and Figure 4."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from markersift.checks import as_table, check_number
+from markersift.subsets.selection import farms
+
+PUBLISHED = "FARMS as published, BIC"
+REPEATED = {
+    PUBLISHED: {"search": "published", "criterion": "bic"},
+    "FARMS fast, BIC": {"criterion": "bic"},
+    "FARMS default, EBIC": {},
+    "forward, AIC": {"search": "forward", "criterion": "aic"},
+    "forward, BIC": {"search": "forward", "criterion": "bic"},
+    "both ways, BIC": {"search": "both", "criterion": "bic"},
+}
+SLOW = {
+    "backward, BIC": {"search": "backward", "criterion": "bic"},
+    "all subsets, BIC": {"search": "all_subsets", "criterion": "bic"},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class HeadToHead:
+    """`table` has a row per method, for its first run; `seconds` a column per repeated method."""
+
+    table: pd.DataFrame
+    seconds: pd.DataFrame
+
+    def time_tests(self) -> pd.DataFrame:
+        """Student's t test of each method's times against those of the published FARMS."""
+        others, published = self.seconds.drop(columns=PUBLISHED), self.seconds[[PUBLISHED]]
+        test = stats.ttest_ind(others.to_numpy(), published.to_numpy())
+        ratio = others.mean() / published[PUBLISHED].mean()
+        columns = {"mean_seconds": others.mean(), "ratio": ratio}
+        return pd.DataFrame(columns | {"t": test.statistic, "p_value": test.pvalue})
+
+
+def compare_searches(
+    X: Any, y: Any, *, forced: Any = (), repeats: int = 100, time_limit: float = 2.0, seed: int = 0
+) -> HeadToHead:
+    """Run FARMS and its rivals `repeats` times in turn, shuffling the columns each time.
+
+    Times are CPU seconds of the whole call. As in the paper, backward and all-subsets selection
+    run once; backward selection is left out if there are too few samples for it. Every run ends
+    after `time_limit` seconds, and `stopped` says so.
+    """
+    check_number("repeats", repeats, 2, whole=True)
+    check_number("seed", seed, 0, whole=True)
+    X, rng = as_table(X), np.random.default_rng(seed)
+    farms(X, y, forced=forced, time_limit=time_limit)  # loads the kernels, untimed
+    once = {name: SLOW[name] for name in SLOW if X.shape[1] < len(X) - 2 or "all" in name}
+    rows: dict[str, dict[str, Any]] = {}
+    seconds: dict[str, list[float]] = {}
+    for run in range(repeats):
+        shuffled = X.iloc[:, rng.permutation(X.shape[1])].copy()
+        shared = {"forced": forced, "time_limit": time_limit, "seed": int(rng.integers(2**32))}
+        for name, options in (REPEATED if run else REPEATED | once).items():
+            began = time.process_time()
+            fit = farms(shuffled, y, **shared, **options)
+            seconds.setdefault(name, []).append(time.process_time() - began)
+            shown = ("size", "bic", "aic", "r2", "adj_r2", "stopped")
+            rows.setdefault(name, {key: getattr(fit, key) for key in shown})
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
+    table.insert(0, "mean_seconds", [np.mean(times) for times in seconds.values()])
+    repeated = pd.DataFrame({name: seconds[name] for name in REPEATED})
+    return HeadToHead(table, repeated.rename_axis(columns="method"))

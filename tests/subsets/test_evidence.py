@@ -1,0 +1,101 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy import stats
+
+from markersift import InputError, subsets
+from markersift.data import load_cohort
+
+
+def study(effect, n=120, p=60):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(n, p))).add_prefix("x")
+    return X, effect * (X["x0"] + X["x1"]) + rng.normal(size=n)
+
+
+def test_restarts_count_each_final_model():
+    models = subsets.restarts(*study(0, 40, 200), count=12, criterion="bic", search="published")
+    assert len(models) > 1
+    assert models["runs"].sum() == 12
+    assert models["bic"].is_monotonic_increasing
+    assert subsets.restarts(*study(1), count=5)[["runs", "selected"]].values.tolist() == [
+        [5, ("x0", "x1")]
+    ]
+
+
+def test_the_grid_has_a_run_for_each_pair_of_sizes():
+    grid = subsets.robustness_grid(*study(1), sizes=[2, 5], criterion="ebic")
+    assert grid[["start_size", "group_size"]].values.tolist() == [[2, 2], [2, 5], [5, 2], [5, 5]]
+    assert set(grid["selected"]) == {("x0", "x1")}
+
+
+@pytest.mark.parametrize("share", [None, 0.5])
+def test_inclusion_frequencies_single_out_the_causes_for_any_jobs(share):
+    frequency = subsets.inclusion_frequencies(*study(1), draws=20, share=share)
+    assert frequency[["x0", "x1"]].min() > 0.9 > 0.5 > frequency.iloc[2]
+    if share:
+        assert frequency.equals(
+            subsets.inclusion_frequencies(*study(1), draws=20, share=share, jobs=2)
+        )
+
+
+def test_cross_validation_sees_through_an_overfitted_search():
+    X, y = study(0, 60, 200)
+    assert subsets.farms(X, y, criterion="bic").r2 > 0.7
+    assert subsets.cross_validate(X, y, folds=5, criterion="bic").r2 < 0
+
+
+def test_leave_one_out_of_a_stable_model_is_the_press_statistic():
+    X, y = study(2, 60, 3)
+    result = subsets.cross_validate(X, y, folds=60, forced="x0", max_size=2)
+    press = sm.OLS(y, sm.add_constant(X[["x0", "x1"]])).fit().get_influence().ess_press
+    assert result.r2 == pytest.approx(1 - press / (y.var() * 59 * (60 / 59) ** 2))
+    assert (result.mean_size, 0.2 < result.forced_r2 < 0.7) == (2, True)
+
+
+def test_columns_and_levels_that_vanish_from_a_fold_do_no_harm():
+    X, y = study(1, 60, 5)
+    X["rare"], X["site"] = X.index == 3, ["lone"] + ["a"] * 30 + ["b"] * 29
+    X["arm"] = ["u"] * 30 + ["v", "w"] * 14 + ["u", "lone"]
+    assert subsets.cross_validate(X, y, forced="site").r2 > 0.4
+    assert subsets.cross_validate(X, y > 0, forced="site", folds=3).r2 > 0.1
+    assert subsets.inclusion_frequencies(X, y, forced="site", draws=10)["x0"] == 1
+
+
+def test_head_to_head_times_and_tests_every_method():
+    result = subsets.compare_searches(*study(1, p=15), repeats=3)
+    assert len(result.table) == 8
+    assert result.table["bic"].min() == pytest.approx(result.table.loc["all subsets, BIC", "bic"])
+    expected = stats.ttest_ind(result.seconds["forward, AIC"], result.seconds.iloc[:, 0])
+    assert result.time_tests().loc["forward, AIC", "p_value"] == pytest.approx(expected.pvalue)
+
+
+def test_a_stratified_screen_is_the_regression_with_the_cohort_forced():
+    rng, site = np.random.default_rng(0), np.repeat([0, 1], 100)
+    X = pd.DataFrame({"allele": rng.random(200) < 0.1 + 0.6 * site, "site_only": site})
+    y = site + rng.normal(size=200)
+    table = subsets.screen(X, y, strata=site)
+    fit = sm.OLS(y, sm.add_constant(X.astype(float))).fit()
+    assert table.loc["allele", "p_value"] == pytest.approx(fit.pvalues["allele"])
+    assert np.isnan(table.loc["site_only", "p_value"])
+    assert subsets.screen(X, y).loc["allele", "significant"]
+    with pytest.raises(InputError, match="'allele' is not 0/1"):
+        subsets.screen(X.assign(allele=2), y)
+
+
+def test_the_simulated_cohort_has_its_planted_effects():
+    simulated = subsets.simulate_cohort(lima=2000, durban=6000, peptides=60)
+    cohort = load_cohort(simulated.table)
+    causes = sm.add_constant(cohort.X[simulated.effects.index].assign(lima=cohort.cohort == "Lima"))
+    fit = sm.OLS(cohort.y, causes.astype(float)).fit()
+    errors = (fit.params - simulated.effects).dropna() / fit.bse
+    assert errors.abs().max() < 3.5
+    assert cohort.X["B*58:02"].corr(cohort.X["C*06"]) > 0.4
+
+
+def test_the_simulated_cohort_has_the_papers_shape():
+    cohort = load_cohort(subsets.simulate_cohort(seed=1).table)
+    assert cohort.summary()["subjects"].to_dict() == {"Lima": 236, "Durban": 631, "pooled": 867}
+    assert len(cohort.blocks["peptides"]) == 406
+    assert 72 <= len(cohort.blocks["HLA"]) <= 80
