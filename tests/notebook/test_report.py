@@ -85,13 +85,14 @@ def test_only_an_index_that_says_something_is_shown():
 
 
 def test_a_long_table_is_cut_on_screen_and_whole_in_the_file(tmp_path, shown):
-    values = np.random.default_rng(0).normal(size=100)
+    values = np.random.default_rng(0).normal(size=1200)
     report = Report("toy", {"out": str(tmp_path)})
-    report.table("long", pd.DataFrame({"x": values}), "Values.")
+    report.table("long", pd.DataFrame({"x": values}), "Values.", rows=7)
     report.close()
-    assert shown[0]["text/html"].count("<td") == tables.SHOWN_ROWS
+    assert shown[0]["text/html"].count("<td") == 7
     saved = pd.read_csv(tmp_path / "tables/long.csv", dtype=str).astype(float)
     assert saved["x"].tolist() == values.tolist()
+    assert "first 1,000 of 1,200 rows" in (tmp_path / "tables/long.tex").read_text()
 
 
 def test_a_rerun_cell_keeps_its_number_and_nothing_is_written_without_out(
@@ -113,6 +114,7 @@ def test_the_record_is_strict_json_with_checksums(tmp_path, shown):
     source.write_bytes(b"a\n1\n")
     report = Report("toy", {"seed": 4, "limit": float("inf"), "out": str(tmp_path / "out")})
     report.source(SimpleNamespace(description="In.", preparation=pd.DataFrame(), paths=[source]))
+    report.file("tree.dot", "digraph {}")
     report.finding("Old.", size=0, score=0, names=[])
     report.finding("New.", size=np.int64(2), score=np.nan, names=pd.Index(["a", "b"]))
     report.close()
@@ -121,6 +123,7 @@ def test_the_record_is_strict_json_with_checksums(tmp_path, shown):
     assert record["summary"] == {"size": 2, "score": None, "names": ["a", "b"]}
     digest = hashlib.sha256(b"a\n1\n").hexdigest()
     assert record["inputs"] == [{"path": str(source), "sha256": digest}]
+    assert (tmp_path / "out" / record["files"][0]).read_text() == "digraph {}"
     assert record["versions"]["pandas"] == pd.__version__
 
 

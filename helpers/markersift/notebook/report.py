@@ -21,6 +21,7 @@ from markersift.notebook.folder import check_writable, checksum, publish
 
 _PACKAGES = ["markersift", "numpy", "scipy", "pandas", "numba", "scikit-learn", "statsmodels"]
 _PACKAGES += ["igraph", "matplotlib", "seaborn", "papermill"]
+_SHOWN_ROWS, _SHOWN_COLUMNS = 30, 16
 _SCREEN_DPI, _PRINT_DPI = 100, 200
 _MOST_VECTOR_POINTS = 5_000
 
@@ -84,11 +85,13 @@ class Report:
         """Show a paragraph."""
         _show(f"<p>{escape(sentence)}</p>", sentence)
 
-    def table(self, name: str, frame: pd.DataFrame | pd.Series, caption: str) -> None:
-        """Show a table, cut if it is large, and save all of it as CSV and LaTeX."""
+    def table(
+        self, name: str, frame: pd.DataFrame | pd.Series, caption: str, *, rows: int = _SHOWN_ROWS
+    ) -> None:
+        """Show the first `rows` of a table, and save it as CSV and LaTeX."""
         label = self._number("Table", name, caption)
         whole = tables.flatten(frame)
-        shown = whole.iloc[: tables.SHOWN_ROWS, : tables.SHOWN_COLUMNS]
+        shown = whole.iloc[:rows, :_SHOWN_COLUMNS]
         if self._out:
             self._files[f"tables/{name}.csv"] = tables.to_csv(whole)
             self._files[f"tables/{name}.tex"] = tables.to_latex(whole, caption)
@@ -122,6 +125,10 @@ class Report:
         pixels = int.from_bytes(png[16:20])  # the width, in a PNG's header
         display(Image(png, width=pixels * _SCREEN_DPI // dpi, alt=caption))
         _show(_caption(label, caption), f"{label} {caption}", "figure")
+
+    def file(self, name: str, text: str) -> None:
+        """Save a text file, such as a graph for another program, in `exports` under `out`."""
+        self._files[f"exports/{_file_name(name)}"] = text.encode()
 
     def finding(self, sentence: str, **summary: Any) -> None:
         """Show the verdict, which also opens report.html. `summary` is a row of a sweep's table."""
@@ -162,10 +169,14 @@ class Report:
 
     def _number(self, kind: str, name: str, caption: str) -> str:
         """The item's label, such as `Table 2.`"""
-        if not re.fullmatch(r"\w[\w .+-]{0,99}", name):
-            raise InputError(f"{name!r} cannot name a file. Use letters, digits, _ and -.")
-        self._captions[kind][name] = caption
+        self._captions[kind][_file_name(name)] = caption
         return f"{kind} {list(self._captions[kind]).index(name) + 1}."
+
+
+def _file_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .+-]{0,99}", name):
+        raise InputError(f"{name!r} cannot name a file. Use letters, digits, _ and -.")
+    return name
 
 
 def _show(markup: str, plain: str, kind: str = "text") -> None:

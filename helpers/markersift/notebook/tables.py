@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-SHOWN_ROWS, SHOWN_COLUMNS = 30, 16
-_ROWS_ON_A_PAGE = 40
+_ROWS_ON_A_PAGE, _MOST_LATEX_ROWS = 40, 1_000
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+@-].", re.DOTALL)
 _NUMBER = re.compile(r"[+-]?\d+\.?\d*(e[+-]?\d+)?")
@@ -89,6 +88,9 @@ def to_csv(frame: pd.DataFrame) -> bytes:
 
 def to_latex(frame: pd.DataFrame, caption: str) -> bytes:
     """A booktabs table, or a longtable if it needs more than a page."""
+    if len(frame) > _MOST_LATEX_ROWS:
+        caption += f" The first {_MOST_LATEX_ROWS:,} of {len(frame):,} rows are shown."
+        frame = frame.head(_MOST_LATEX_ROWS)
     header, *rows = (
         " & ".join(cell.translate(_TO_LATEX) for cell in cells) + r" \\"
         for cells in [frame.columns, *as_text(frame).to_numpy()]
