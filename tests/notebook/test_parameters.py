@@ -93,7 +93,9 @@ def test_any_mapping_can_be_typed_as_json(where):
 
 
 def test_a_cell_is_read_without_running_it():
-    cell = 'raise SystemExit\nunit: str = "µ#g"  # the unit\nk: list[int] = [\n  1,\n]  # sizes'
+    cell = (
+        'raise SystemExit\nunit: str = (\n"µ#g"  # the unit\n)\nk: list[int] = [\n  1,\n]  # sizes'
+    )
     found = {name: tuple(vars(p).values()) for name, p in read_parameters(cell).items()}
     assert found == {"unit": ("str", "µ#g", "the unit"), "k": ("list[int]", [1], "sizes")}
 

@@ -59,12 +59,13 @@ def index_page(title: str, summary: pd.DataFrame, links: Sequence[str | None]) -
 
 def _settings_table(notebook: Notebook, values: Mapping[str, Any]) -> Markup:
     rows = [
-        (name, str(value) if isinstance(value, float) else value, notebook.parameters[name].help)
+        (name, f"{value:.12g}" if type(value) is float else value, notebook.parameters[name].help)
         for name, value in values.items()
         if value is not None and name in notebook.parameters
     ]
     frame = pd.DataFrame(rows, columns=["parameter", "value", "meaning"], dtype=object)
-    return Markup(f'<div class="table settings">{tables.to_html(frame)}</div>')
+    caption = '<p class="caption"><strong>Settings</strong> of this run.</p>'
+    return Markup(f'<div class="table">{caption}{tables.to_html(frame)}</div>')
 
 
 def _shown(outputs: Sequence[Any]) -> Iterator[dict[str, Any]]:

@@ -56,10 +56,10 @@ def read_parameters(cell: str) -> dict[str, Parameter]:
     lines = cell.encode().splitlines()  # ast counts columns in bytes
     parameters = {}
     for node in ast.parse(cell).body:
-        if isinstance(node, ast.AnnAssign) and node.value and node.end_lineno:
-            comment = lines[node.end_lineno - 1][node.end_col_offset :].decode()
+        if isinstance(node, ast.AnnAssign) and node.value and node.value.end_lineno:
+            rest = lines[node.value.end_lineno - 1][node.value.end_col_offset :].decode()
             parameters[ast.unparse(node.target)] = Parameter(
-                ast.unparse(node.annotation), ast.literal_eval(node.value), comment.strip("# ")
+                ast.unparse(node.annotation), ast.literal_eval(node.value), rest.lstrip(") #")
             )
     return parameters
 

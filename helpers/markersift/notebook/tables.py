@@ -65,7 +65,12 @@ def as_text(frame: pd.DataFrame) -> pd.DataFrame:
 
 def to_html(frame: pd.DataFrame) -> str:
     """A table element."""
-    sides = ["right" if numeric else "left" for numeric in _numeric_columns(frame)]
+    text = as_text(frame).to_numpy()
+    # Without a least width, a browser squeezes phrases to a word a line beside a long sentence.
+    sides = [
+        "right" if numeric else "left" + ";min-width:11em" * any(len(cell) > 30 for cell in cells)
+        for numeric, cells in zip(_numeric_columns(frame), text.T, strict=True)
+    ]
 
     def row(tag: str, cells: Any) -> str:
         return "".join(
@@ -73,7 +78,7 @@ def to_html(frame: pd.DataFrame) -> str:
             for side, cell in zip(sides, cells, strict=True)
         )
 
-    body = "".join(f"<tr>{row('td', cells)}</tr>" for cells in as_text(frame).to_numpy())
+    body = "".join(f"<tr>{row('td', cells)}</tr>" for cells in text)
     return f"<table><thead><tr>{row('th', frame.columns)}</tr></thead><tbody>{body}</tbody></table>"
 
 
