@@ -2,6 +2,7 @@ from .catalogue import DATASETS as DATASETS
 from .catalogue import fetch as fetch
 from .catalogue import is_available as is_available
 from .catalogue import load_dataset as load_dataset
+from .cohort import Cohort as Cohort
 from .cohort import load_cohort as load_cohort
 from .dataset import Dataset as Dataset
 from .dataset import Preparation as Preparation
@@ -16,3 +17,5 @@ from .subsetting import keep_columns as keep_columns
 from .subsetting import keep_rows as keep_rows
 from .tables import read_table as read_table
 from .times import parse_times as parse_times
+from .viral_load import check_scale as check_scale
+from .viral_load import read_viral_load as read_viral_load

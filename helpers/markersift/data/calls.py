@@ -8,7 +8,8 @@ import pandas as pd
 from markersift.checks import InputError, find_name, name_some
 from markersift.data.dataset import Preparation
 from markersift.data.files import check_size
-from markersift.data.names import as_ids
+from markersift.data.names import as_ids, unify_labels
+from markersift.data.subsetting import Where, keep_rows
 
 ARM = re.compile(r"(chr)?[ _]?(\d{1,2}|x|y)[pq]", re.IGNORECASE)
 MAF_COLUMNS = ("Hugo_Symbol", "Tumor_Sample_Barcode", "Variant_Classification")
@@ -16,7 +17,7 @@ ALTERING = (
     "missense|nonsense|nonstop|frame_?shift|in_?frame|splice_site|translation_start_site"
     "|de_novo_start|start_codon|stop_codon|indel|fusion"
 )
-SILENT = "silent|synonymous|intron|[35]'?_?(utr|flank)|igr|(linc)?rna|splice_region|targeted_region"
+SILENT = "silent|synonymous|intron|[35].?_?(utr|flank)|igr|(linc)?rna|splice_region|targeted_region"
 
 
 def split_calls(calls: pd.DataFrame) -> pd.DataFrame:
@@ -40,9 +41,18 @@ def maf_columns(table: pd.DataFrame) -> list[str]:
     ]
 
 
-def maf_events(table: pd.DataFrame, name: str, record: Preparation) -> pd.DataFrame:
+def maf_events(table: pd.DataFrame, where: Where, name: str, record: Preparation) -> pd.DataFrame:
     """Tumours x genes: 1 where the gene has a variant that changes its protein."""
-    variants = table[maf_columns(table)].apply(as_ids)
+    columns, chosen = maf_columns(table), keep_rows(table, where)
+    record.add("Rows left out by `where`", len(table) - len(chosen), str(where))
+    # A condition on variants, such as a quality filter, must not shrink the number of tumours.
+    constant = {
+        column: values
+        for column, values in (where or {}).items()
+        if table.groupby(columns[1])[find_name(column, table.columns)].nunique().max() <= 1
+    }
+    samples = pd.Index(as_ids(keep_rows(table, constant)[columns[1]]).dropna().unique())
+    variants = chosen[columns].apply(as_ids)
     for column, cells in variants.iloc[:, 1:].items():
         if cells.isna().any():
             raise InputError(
@@ -50,6 +60,7 @@ def maf_events(table: pd.DataFrame, name: str, record: Preparation) -> pd.DataFr
                 "Fill it in, or remove those rows."
             )
     genes, tumours, classes = (cells for _, cells in variants.items())
+    genes = unify_labels(genes, record)
     kinds = classes.str.normalize("NFKC").str.lower().str.replace(" ", "_")
     altering = kinds.str.match(ALTERING)
     if len(odd := classes[~altering & ~kinds.str.match(SILENT)]):
@@ -65,10 +76,9 @@ def maf_events(table: pd.DataFrame, name: str, record: Preparation) -> pd.DataFr
     named = genes.notna() & ~genes.isin(["Unknown", "."])
     record.add("Variants with no gene left out", (altering & ~named).sum(), str(genes.name))
     kept = (altering & named).to_numpy()
-    rows, samples = pd.factorize(tumours)
-    columns, symbols = pd.factorize(genes[kept], sort=True)
+    places, symbols = pd.factorize(genes[kept], sort=True)
     check_size(f"The table of tumours and genes in {name}", cells=len(samples) * len(symbols))
     events = np.zeros((len(samples), len(symbols)))
-    events[rows[kept], columns] = 1
+    events[samples.get_indexer(tumours[kept]), places] = 1
     record.add("Variants counted", kept.sum(), "a tumour with no row in the file is not counted")
     return pd.DataFrame(events, samples, symbols, copy=False)

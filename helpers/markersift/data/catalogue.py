@@ -32,6 +32,7 @@ class Entry:
     time: str | None = None
     subject: str | None = None
     scale: str = "as-given"
+    time_unit: str | None = None
 
     @property
     def embedded(self) -> bool:
@@ -55,6 +56,7 @@ DATASETS = {
         ("flu_challenge.csv.xz", "flu_challenge_samples.csv.xz"),
         target="IFI27",
         time="time",
+        time_unit="hours",
         subject="subject",
     ),
     "arabidopsis": Entry(
@@ -66,6 +68,7 @@ DATASETS = {
         ("arabidopsis.csv.xz",),
         target="CCA1",
         time="time",
+        time_unit="hours",
     ),
     "simulated_static": Entry(
         "expression",
@@ -75,6 +78,14 @@ DATASETS = {
         examples.simulated_static,
         target="group",
         time="time",
+    ),
+    "simulated_cohort": Entry(
+        "cohort",
+        "A simulated HIV cohort: viral load, HLA types and responses to 406 peptides.",
+        "markersift's simulator",
+        "MIT",
+        examples.simulated_cohort,
+        target="viral_load",
     ),
     "lung": Entry(
         "events",
@@ -93,6 +104,7 @@ DATASETS = {
         ("GSE96870_counts_cerebellum.csv", "GSE96870_coldata_cerebellum.csv"),
         target="sex",
         time="time",
+        time_unit="days",
         scale="counts",
     ),
     "liver_toxicity": Entry(
@@ -104,6 +116,7 @@ DATASETS = {
         ("liver.toxicity.rda",),
         target="ALT",
         time="time",
+        time_unit="hours",
     ),
     "b_cells": Entry(
         "expression",
@@ -114,6 +127,7 @@ DATASETS = {
         ("micro_S.RData",),
         target="202768_at",
         time="time",
+        time_unit="minutes",
         subject="subject",
         scale="intensities",
     ),
@@ -210,6 +224,7 @@ def load_dataset(name: str) -> Dataset:
         entry.subject,
         entry.scale,
         parts.get("symbols", {}),
+        entry.time_unit,
     )
 
 

@@ -31,7 +31,7 @@ def _count(cells: pa.Array, pattern: str) -> int:
 
 
 def decimal_mark(sample: pa.Array, delimiter: str) -> str | None:
-    """The file's decimal mark, or None if its 1,234 or 1.234 can be read in two ways."""
+    """The file's decimal mark, or None if no cell settles it."""
     sample = pc.utf8_trim_whitespace(sample)
     either = {mark: _count(sample, rf"^[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$") for mark in ".,"}
     votes = {
@@ -42,29 +42,26 @@ def decimal_mark(sample: pa.Array, delimiter: str) -> str | None:
     }
     if any(votes.values()):
         return "," if votes[","] > votes["."] else "."
-    if either[","]:
-        return None
-    # Semicolons go with decimal commas, where 1.234 beside 987 is a thousand and more.
-    return None if either["."] and delimiter == ";" and _count(sample, r"^[1-9]\d\d$") else "."
+    if either[","] and delimiter == ";":
+        return ","
+    return "." if delimiter == "," and (not either[","] or _count(sample, r"^\d{3}$")) else None
 
 
 def _plain_numbers(cells: pa.Array, decimal: str | None) -> pa.Array:
     """Numbers respelt as Python reads them. Other cells may be changed, but not into numbers."""
     cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-")
-    if decimal is None:
-        return pc.replace_substring_regex(cells, r"[.,](\d{3})$", r"?\1")
-    marks = OTHER_MARK[decimal] + " '"
+    marks, decimal = OTHER_MARK.get(decimal or "", "") + " '", decimal or "."
     grouped = pc.match_substring_regex(cells, _grouped(marks) + rf"([{decimal}]\d+)?$")
     cells = pc.if_else(grouped, pc.replace_substring_regex(cells, f"[{marks}]", ""), cells)
     return pc.replace_substring(cells, decimal, ".")
 
 
-def _to_numbers(cells: pa.Array, decimal: str | None) -> tuple[np.ndarray, np.ndarray | None]:
+def _to_numbers(cells: pa.Array, decimal: str | None) -> tuple[np.ndarray, pa.Array | None]:
     """The cells' values, and which cells hold text (None if none does)."""
     try:
-        if decimal == ".":
+        if decimal != ",":
             return cells.cast(pa.float64()).to_numpy(zero_copy_only=False), None
-        if decimal == "," and not pc.any(pc.match_substring(cells, ".")).as_py():
+        if not pc.any(pc.match_substring(cells, ".")).as_py():
             return _to_numbers(pc.replace_substring(cells, ",", "."), ".")
     except pa.ArrowInvalid:
         pass
@@ -75,15 +72,43 @@ def _to_numbers(cells: pa.Array, decimal: str | None) -> tuple[np.ndarray, np.nd
     is_gap = pc.or_(
         pc.is_in(cells, pa.array(MISSING)), pc.match_substring_regex(cells, MISSING_NUMBER)
     )
-    is_text = pc.invert(pc.or_(is_number, is_gap)).fill_null(False)
-    return values.to_numpy(zero_copy_only=False), is_text.to_numpy(zero_copy_only=False)
+    return values.to_numpy(zero_copy_only=False), pc.invert(pc.or_(is_number, is_gap))
+
+
+def _flags(flags: pa.Array, rows: int) -> np.ndarray:
+    return flags.fill_null(False).to_numpy(zero_copy_only=False).reshape(-1, rows)
 
 
 def _to_text(cells: pa.Array) -> pd.Series:
-    codes = cells.dictionary_encode()
-    labels = [clean_text(label) for label in codes.dictionary.to_pylist()]
-    kept = pa.array([None if label in MISSING else label for label in labels], pa.string())
-    return pd.Series(kept.take(codes.indices), dtype="str")
+    if pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        cells = pc.utf8_trim_whitespace(cells)
+    else:
+        cells = pa.array([cell and clean_text(cell) for cell in cells.to_pylist()], pa.string())
+    return pd.Series(pc.if_else(pc.is_in(cells, pa.array(MISSING)), None, cells), dtype="str")
+
+
+def _read_block(
+    cells: pa.Array, rows: int, decimal: str | None, id_columns: list[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """A block's values, a column to a row, and which of its columns must stay text."""
+    if cells.type != pa.string():
+        return cells.to_numpy().reshape(1, rows), np.zeros(1, dtype=bool)
+    numbers, is_text = _to_numbers(cells, decimal)
+    block = numbers.reshape(-1, rows)
+    stays_text = (_flags(pc.starts_with(cells, "0"), rows) & (block >= 1)).any(axis=1)
+    if is_text is not None:
+        stays_text |= _flags(is_text, rows).any(axis=1)
+    stays_text |= np.isnan(block).all(axis=1)
+    if decimal is None:  # 1.234 beside 987 may be a thousand and more
+        point = _flags(pc.match_substring(cells, "."), rows)
+        stays_text |= point.any(axis=1) & (~point & (np.abs(block) >= 10)).any(axis=1)
+    # Past 2^53, or with 1.1 beside 1.10, numbers would merge different ids.
+    for column in {*id_columns, *np.flatnonzero((np.abs(block) >= 2**53).any(axis=1))}:
+        spellings = pc.utf8_trim_whitespace(cells.slice(column * rows, rows)).unique().drop_null()
+        if column in id_columns and len(spellings) > pd.Series(block[column]).nunique():
+            stays_text[column] = True
+        stays_text[column] |= _count(spellings, r"^\d{16,}$") > 0
+    return block, stays_text
 
 
 def typed_table(
@@ -102,25 +127,18 @@ def typed_table(
     whole = np.zeros(width, dtype=bool)
     texts, start = {}, 0
     for cells in blocks:
-        numbers, is_text = _to_numbers(cells, decimal)
-        block = numbers.reshape(-1, rows)
-        stop = start + len(block)
+        stop = start + len(cells) // rows
+        ids = [place - start for place in id_columns if start <= place < stop]
+        block, stays_text = _read_block(cells, rows, decimal, ids)
         values[start:stop] = block
-        zero_first = pc.starts_with(cells, "0").fill_null(False).to_numpy(zero_copy_only=False)
-        is_id = zero_first & (numbers >= 1)
-        stays_text = (is_id if is_text is None else is_id | is_text).reshape(-1, rows).any(axis=1)
-        for column in (place - start for place in id_columns if start <= place < stop):
-            spellings = pc.count_distinct(cells.slice(column * rows, rows)).as_py()
-            stays_text[column] |= spellings > pd.Series(block[column]).nunique()
-        stays_text |= np.isnan(block).all(axis=1)
-        for column in np.flatnonzero((block[:, 0] % 1 == 0) | np.isnan(block[:, 0])):
-            present = block[column][~np.isnan(block[column])]
-            if (present == np.rint(present)).all():
-                whole[start + column] = len(present) == rows
-                # Past 2^53 a float would merge neighbouring ids.
-                stays_text[column] |= np.abs(present).max(initial=0) > 2**53
         for column in np.flatnonzero(stays_text):
             texts[start + column] = _to_text(cells.slice(column * rows, rows))
+        maybe = np.flatnonzero(block[:, 0] == np.rint(block[:, 0]))
+        with np.errstate(invalid="ignore"):
+            integers = block[maybe].astype(np.int64)
+        exact = (integers == block[maybe]).all(axis=1)
+        whole[start + maybe[exact]] = True
+        values.view(np.int64)[start + maybe[exact]] = integers[exact]  # in place, to spare memory
         start = stop
     if decimal == ",":
         record.add("Decimal commas", 1, "numbers such as 1,5 were read as 1.5")
@@ -130,5 +148,5 @@ def typed_table(
         if len(columns := np.flatnonzero(chosen)):
             run = columns[-1] - columns[0] + 1 == len(columns)
             part = values[columns[0] : columns[-1] + 1] if run else values[columns]
-            parts.append(pd.DataFrame(part.astype(dtype, copy=False).T, None, columns, copy=False))
+            parts.append(pd.DataFrame(part.view(dtype).T, None, columns, copy=False))
     return pd.concat(parts, axis=1).sort_index(axis=1)

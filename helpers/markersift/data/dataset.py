@@ -48,8 +48,8 @@ class Dataset:
         What was changed or set aside: step, count, detail.
     paths : tuple of Path
         The files that were read.
-    target, time, subject : str or None
-        Defaults for `load_study`.
+    target, time, subject, time_unit : str or None
+        Defaults for `load_study`, and the unit of that time.
     scale : str
         counts, intensities or as-given where the source says so, and otherwise auto.
     symbols : mapping
@@ -67,6 +67,7 @@ class Dataset:
     subject: str | None = None
     scale: str = "auto"
     symbols: Mapping[str, str] = field(default_factory=dict)
+    time_unit: str | None = None
 
     def __repr__(self) -> str:
         rows, columns = self.features.shape

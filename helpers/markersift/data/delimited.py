@@ -5,6 +5,7 @@ import itertools
 import re
 import statistics
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,14 +17,17 @@ from markersift.checks import InputError
 from markersift.data.cells import MISSING, clean_text, decimal_mark, typed_table
 from markersift.data.dataset import Preparation
 from markersift.data.files import check_size
+from markersift.data.names import is_id_name, name_shape
 
 HEAD_CHARACTERS = 100_000
 HEAD_LINES = 8
 EDGE_COLUMNS = 100
+OUTER_COLUMNS = 5
 BLOCK_CELLS = 50_000
 # pyarrow's reader pays for each column and Python's for each cell, so each has its tables.
 TALL_ROWS = 1000
 NUMBER_CELL = re.compile(r"\s*[-+]?\d[\d.,]*([eE][-+]?\d+)?\s*")
+UNIT = re.compile(r"[^\d<>.+-]\D{0,11}|-|10\^\d+/\w+")
 SUMMARY_ROW = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
@@ -39,6 +43,7 @@ def parse_text(
     """The table in `text`. Its column names are cleaned, but may be blank or repeated."""
     head = _head_lines(text)
     delimiter = delimiter or _find_delimiter(head)
+    check_size(name, columns=max((line.count(delimiter) for line in head), default=0))
     reader = _rows(iter(head), delimiter, strict=False)
     found = [(reader.line_num, row) for row in reader if _filled(row)]
     if not found:
@@ -50,27 +55,35 @@ def parse_text(
         [" ".join(filter(None, row))[:60] for _, row in found[:place]],
     )
     below = [row for _, row in found[place + 1 :] if not row[0].startswith("#")]
-    if below and all(len(row) == len(header) + 1 for row in below) and any(r[-1] for r in below):
-        header = ["", *header]  # R leaves out the name of its row names
-    header = [clean_text(label) for label in header]
+    if len(below) > 1 and _holds_units(below[0], below[1]):
+        header_lines = found[place + 1][0]
+        record.name("Row of units skipped", list(filter(None, below.pop(0))))
+    header = _with_corner([clean_text(label) for label in header], below, name, record)
     start, stop = sum(map(len, head[:header_lines])), _table_end(text, delimiter, header, record)
     if start >= stop:
         raise InputError(f"{name} has a header but no rows of data.")
     rows, width = text.count("\n", start, stop) + 1, len(header)
     check_size(name, cells=rows * width)
-    columns = _split_tall(text[start:stop], delimiter, rows, width)
+    edges = {*range(min(width, EDGE_COLUMNS)), *range(max(width - EDGE_COLUMNS, 0), width)}
+    id_columns = {column for column in edges if holds_ids(header[column])}
+    columns = None
+    if rows >= TALL_ROWS and delimiter != " " and ' "' not in "".join(head):
+        skipped = len(text[:start].encode()), len(text[stop:].encode())
+        body = pa.py_buffer(text.encode())
+        body = body[skipped[0] : len(body) - skipped[1]]
+        plain = _plain_columns(below, delimiter, width) - id_columns
+        columns = _split_tall(body, delimiter, (rows, width), plain)
+        del body
     if columns is None:
-        columns = _split_any(
-            _lines(text, start, stop), delimiter, width, name, header_lines, record
-        )
+        lines = _lines(text, start, stop)
+        columns = _split_any(lines, delimiter, width, name, header_lines, record)
     rows = sum(map(len, columns)) // width
     if not rows:
         raise InputError(f"{name} has a header but no rows of data.")
     step = max(rows * width // 20_000, 1) | 1
-    sample = pa.chunked_array([block[::step] for block in columns])
-    decimal = decimal or decimal_mark(sample, delimiter)
-    edges = {*range(min(width, EDGE_COLUMNS)), *range(max(width - EDGE_COLUMNS, 0), width)}
-    id_columns = {column for column in edges if holds_ids(header[column])}
+    sample = [block[::step] for block in columns if block.type == pa.string()]
+    sample.append(pa.array([cell for row in below[:20] for cell in row[:100]], pa.string()))
+    decimal = decimal or decimal_mark(pa.chunked_array(sample), delimiter)
     table = typed_table(columns, (rows, width), decimal, id_columns, record)
     return table.set_axis(header, axis=1)
 
@@ -86,7 +99,7 @@ def _head_lines(text: str) -> list[str]:
     """The opening comments, and enough further lines to show the layout."""
     head: list[str] = []
     size = count = 0
-    for line in _lines(text, 0, len(text)):
+    for line in itertools.islice(_lines(text, 0, len(text)), 10_000):
         head.append(line)
         if line.strip() and not line.startswith("#"):
             size, count = size + len(line), count + 1
@@ -95,7 +108,7 @@ def _head_lines(text: str) -> list[str]:
     return head
 
 
-def _rows(lines: Iterator[str], delimiter: str, *, strict: bool) -> "csv._reader":  # type: ignore[name-defined]
+def _rows(lines: Iterator[str], delimiter: str, *, strict: bool) -> Any:
     if delimiter == " ":
         lines = (line.strip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
@@ -106,9 +119,9 @@ def _find_delimiter(head: list[str]) -> str:
 
     if head and (declared := re.fullmatch(r'"?sep=(.)"?\n', head[0])):
         return declared[1]
-    lines = [line[:400].rstrip("\n") for line in head if line.strip() and line[0] != "#"]
+    lines = [line[:200].rstrip("\n") for line in head if line.strip() and line[0] != "#"]
     # What stands in quotes says nothing about the delimiter, and may have been cut short.
-    sample = re.sub(r'(?m)"[^"\n]*("|$)', "text", "\n".join(lines[:40]))
+    sample = re.sub(r'(?m)"[^"\n]*("|$)', "text", "\n".join(lines[:30]))
     for delimiters in (",;\t|", " "):
         dialect = Detector().detect(sample, delimiters=list(delimiters)) if sample else None
         if dialect and dialect.delimiter:
@@ -141,6 +154,39 @@ def _find_header(rows: list[list[str]]) -> int:
     return len(rows) - 1
 
 
+def _with_corner(
+    header: list[str], below: list[list[str]], name: str, record: Preparation
+) -> list[str]:
+    """R leaves out the name of its row names, and a spreadsheet then pads the header's end."""
+    named = max(place for place, label in enumerate(header, 1) if label)
+    if not (below and header[0] and all(len(row) > named for row in below)):
+        return header
+    last = [row[named].strip() for row in below]
+    if not any(last) or any(_filled(row[named + 1 :]) for row in below):
+        return header
+    if len(header) > named:
+        has_row_names = len({row[0] for row in below}) == len(below) and not is_id_name(header[0])
+        if not (has_row_names and all(NUMBER_CELL.fullmatch(c) or c == "NA" for c in last)):
+            return header
+        if name_shape(header[0]) != name_shape(header[named - 1]):
+            raise InputError(
+                f"The header of {name} is one name short: either the last column has no name, or "
+                "all names stand one column too far left. Name every column."
+            )
+    record.add("Header one cell short", 1, "the first column was taken as row names, as R has it")
+    return ["", *header[:named]]
+
+
+def _holds_units(row: list[str], following: list[str]) -> bool:
+    """Whether a row has nothing but short words, each above a number."""
+    pairs = itertools.zip_longest(row, following, fillvalue="")
+    return all(
+        UNIT.fullmatch(cell) and NUMBER_CELL.fullmatch(under) and cell not in MISSING
+        for cell, under in pairs
+        if cell.strip()
+    )
+
+
 def _table_end(text: str, delimiter: str, header: list[str], record: Preparation) -> int:
     """Where the data ends, before blank lines, comments and rows of totals."""
     stop = len(text)
@@ -157,26 +203,37 @@ def _table_end(text: str, delimiter: str, header: list[str], record: Preparation
     return stop
 
 
-def _split_tall(body: str, delimiter: str, rows: int, width: int) -> list[pa.Array] | None:
-    """The columns of a tall table with one full row to a line; None for any other."""
-    if rows < TALL_ROWS or delimiter == " " or ' "' in body[:HEAD_CHARACTERS]:
-        return None
-    names = [str(column) for column in range(width)]
+def _plain_columns(head: list[list[str]], delimiter: str, width: int) -> set[int]:
+    """The inner columns of a matrix that open with plain numbers, for pyarrow to convert."""
+    mark = "," if delimiter == ";" else r"\."
+    plain = re.compile(rf"(-?(0|[1-9]\d{{0,14}})({mark}\d+)?([eE][-+]?\d+)?|NA|null)?")
+    columns = zip(range(width - OUTER_COLUMNS), zip(*head[:20], strict=False), strict=False)
+    return {n for n, cells in columns if n >= OUTER_COLUMNS and all(map(plain.fullmatch, cells))}
+
+
+def _split_tall(
+    body: pa.Buffer, delimiter: str, shape: tuple[int, int], plain: set[int]
+) -> list[pa.Array] | None:
+    """The columns of a table with one full row to a line; None for any other."""
+    rows, width = shape
+    types = {str(n): pa.float64() if n in plain else pa.string() for n in range(width)}
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(body.encode()),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 22, width << 12)),
+            body,
+            pyarrow.csv.ReadOptions(column_names=list(types), block_size=max(1 << 21, width << 12)),
             pyarrow.csv.ParseOptions(delimiter=delimiter),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
-                column_types=dict.fromkeys(names, pa.string()),
+                column_types=types,
                 null_values=MISSING,
                 strings_can_be_null=True,
+                decimal_point="," if delimiter == ";" else ".",
             ),
         )
     except pa.ArrowInvalid:
-        return None
-    return [column.combine_chunks() for column in table.columns] if len(table) == rows else None
+        return _split_tall(body, delimiter, shape, set()) if plain else None
+    columns = [c if n in plain else c.combine_chunks() for n, c in enumerate(table.columns)]
+    return columns if len(table) == rows else None
 
 
 def _split_any(
@@ -188,7 +245,7 @@ def _split_any(
     try:
         for row in reader:
             line = above + reader.line_num
-            if len(row) != width:
+            if len(row) != width or not any(row):
                 if not _filled(row) or row[0].startswith("#"):
                     continue
                 if _filled(row[width:]):

@@ -115,7 +115,7 @@ def _read(path: PathLike, where: Where, columns: Columns, record: Preparation) -
     record.steps += table.attrs["preparation"]
     repeated, table.attrs = table.attrs["repeated"], {}
     if maf_columns(table):
-        events = maf_events(_chosen_rows(table, where, record), file.name, record)
+        events = maf_events(table, where, file.name, record)
         events, sheet = _chosen_events(events, columns, record), pd.DataFrame(index=events.index)
     else:
         if repeated:
@@ -186,7 +186,9 @@ def _table_events(table: pd.DataFrame, columns: Columns, record: Preparation) ->
             raise InputError("The events are coded -1 and 1, with no 0. Write absent events as 0.")
     fits[:, is_arm] = calls[:, is_arm]
     share = np.divide(fits.sum(0), filled.sum(0), out=np.ones(len(is_arm)), where=filled.any(0))
-    for place in np.flatnonzero((share < 1) & (is_arm | ((share >= 0.7) & (not arms)))):
+    # Beside arm calls, mostly binary numbers are covariates, such as genome doublings.
+    mistyped = (share >= 0.7) & (np.isinf(values).any().to_numpy() | (not arms))
+    for place in np.flatnonzero((share < 1) & (is_arm | mistyped)):
         odd = table.iloc[:, place][filled[:, place] & ~fits[:, place]]
         raise InputError(
             f"Column {odd.name!r} holds {name_some(as_ids(odd).unique(), 3)} (first in sample "

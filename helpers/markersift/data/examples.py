@@ -47,7 +47,7 @@ def simulated_static() -> Parts:
     from markersift.temporal import simulate
 
     study = simulate(
-        "static-distinct", subjects=80, times=(0, 1, 2, 4, 8), features=2000, copies=True, seed=0
+        "static-distinct", subjects=160, times=(0, 1, 2, 4, 8), features=2000, copies=True, seed=0
     )
     copies = " and ".join(f"{copy} is a copy of {cause}" for copy, cause in study.copies.items())
     return {
@@ -55,6 +55,15 @@ def simulated_static() -> Parts:
         "samples": pd.concat([study.y, study.time], axis=1),
         "description": f"The groups differ in {', '.join(study.causes)}; {copies}.",
     }
+
+
+def simulated_cohort() -> Parts:
+    """Peptide responses, with the viral load and the HLA types in the sheet."""
+    from markersift.subsets import simulate_cohort
+
+    table = simulate_cohort().table.set_index("subject")
+    features = table.filter(like="OLP")
+    return {"features": features, "samples": table.drop(columns=features.columns)}
 
 
 def flu_brain(counts: Path, sheet: Path) -> Parts:

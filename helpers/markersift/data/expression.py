@@ -8,9 +8,15 @@ import pandas as pd
 from markersift.checks import InputError, name_some
 from markersift.data.dataset import Preparation
 
-SCALES = ("auto", "counts", "intensities", "as-given")
+READINGS = {
+    "counts": "Features taken as read counts",
+    "intensities": "Features taken as unlogged intensities",
+    "as-given": "Features used as given",
+}
+SCALES = ("auto", *READINGS)
 # Narrower tables are taken for clinical ones, unless their layout says that they are a matrix.
 OMICS_FEATURES = 50
+GENOME_FEATURES = 1000
 HIGHEST_LOG = 50
 EXPRESSED_SHARE = 5 / 22
 
@@ -24,23 +30,26 @@ def detect_scale(values: np.ndarray, *, is_matrix: bool) -> tuple[str, str]:
     """The scale of a complete samples x features array, and the reason for it."""
     width = values.shape[1]
     values = values[:, :: max(values.size // 500_000, 1)]
-    middle, top = np.quantile(values, [0.5, 0.99])
-    whole = whole_columns(values).mean()
-    if top <= HIGHEST_LOG and not (whole > 0.9 and values.max() > 2 * HIGHEST_LOG):
-        return "as-given", f"99% are below {top:.3g}, so they are logged already or need no log"
-    if width < OMICS_FEATURES and not is_matrix:
-        if whole == 1 and width >= 10 and top >= 1000:
+    middle, top, peak = np.quantile(values, [0.5, 0.99, 0.999])
+    whole, highest = whole_columns(values).mean(), values.max()
+    is_omics, is_wide = is_matrix or width >= OMICS_FEATURES, width >= GENOME_FEATURES
+    if whole > 0.9 and highest > (10 if is_wide else 100):
+        binary = np.mean(values.max(axis=0) <= 2)
+        if is_matrix or is_wide or (is_omics and top > 5 * middle and binary < 0.1):
+            return "counts", "they are whole numbers"
+        if is_omics or (width >= 10 and top >= 1000):
             raise InputError(
-                f"The {width} features are whole numbers up to {values.max():,.0f}: read counts or "
+                f"The {width} features are whole numbers up to {highest:,.0f}: read counts or "
                 "other measures? Set scale to 'counts', 'intensities' or 'as-given'."
             )
+    if not is_omics:
         return "as-given", f"a table of under {OMICS_FEATURES} features is taken as clinical"
-    if whole > 0.9:
-        return "counts", "they are whole numbers"
+    if (peak if is_wide else top) <= HIGHEST_LOG or whole > 0.9:
+        return "as-given", f"99% are at most {top:.3g}, so they are logged already or need no log"
     nonzero = values[values != 0]
-    if width >= 1000 and values.min() == 0 and np.mean(nonzero % 1 == 0) > 0.3:
+    if is_wide and values.min() == 0 and np.mean(nonzero % 1 == 0) > 0.3:
         return "counts", "they are largely whole numbers, as estimated counts are"
-    mixed = width < 1000 and whole > 0.1 and not is_matrix
+    mixed = not is_wide and whole > 0.1 and not is_matrix
     if mixed or top < 3 * middle or np.quantile(values, 0.01) < -top / 5:
         return "as-given", "they are not spread like counts or unlogged intensities"
     return "intensities", f"they are skewed, with median {middle:,.3g} and 1% above {top:,.0f}"

@@ -15,8 +15,9 @@ from markersift.checks import InputError
 
 MAX_BYTES = 500_000_000
 MAX_CELLS = 60_000_000
-# Left to choose among all code pages, the library takes short Western files for others.
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+MAX_COLUMNS = 1_000_000
+# In order of preference: the library's own ranking is made for prose, and misreads tables.
+ENCODINGS = ["utf_16", "utf_8", "cp1252"]
 PACKINGS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh9": bz2.open,
@@ -26,12 +27,12 @@ PACKINGS: dict[bytes, Callable[..., Any]] = {
 PathLike = str | os.PathLike[str]
 
 
-def check_size(name: str, *, size: int = 0, cells: int = 0) -> None:
+def check_size(name: str, *, size: int = 0, cells: int = 0, columns: int = 0) -> None:
     """Refuse a file that is past the limits."""
-    if size > MAX_BYTES or cells > MAX_CELLS:
+    if size > MAX_BYTES or cells > MAX_CELLS or columns > MAX_COLUMNS:
         raise InputError(
-            f"{name} is past the limit of {MAX_BYTES / 1e6:,g} MB (unpacked) or {MAX_CELLS:,} "
-            "cells. Save the rows and columns that you need as a smaller file."
+            f"{name} is past the limit of {MAX_BYTES / 1e6:,g} MB (unpacked), {MAX_CELLS:,} cells "
+            f"or {MAX_COLUMNS:,} columns. Save the part that you need as a smaller file."
         )
 
 
@@ -75,7 +76,8 @@ def read_bytes(path: Path) -> bytes:
 
 def decode(content: bytes, name: str) -> str:
     """Text with Unix line ends."""
-    match = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1).best()
+    matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=100)
+    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0\0" in (text := str(match))[:10_000]:
         raise InputError(
             f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8."

@@ -66,6 +66,8 @@ def read_geo(source: PathLike, *, platform: str | None = None) -> Dataset:
     for line in lines:
         tag, value = [*re.split(r"\s*=\s*|\t", line, maxsplit=1), ""][:2]
         tags[tag.lower()] = tags[tag.lower()] or value.strip('"\t ').partition('"\t')[0]
+    if wanted := platform or (accession and accession[2]):
+        find_name(wanted, [tags["!dataset_platform"] or tags["!sample_platform_id"]], "platform")
     ids = as_ids(table.iloc[:, 0]).fillna("unnamed")
     record.name("Repeated probe ids, numbered apart", ids[ids.duplicated()].unique())
     values = table.loc[:, table.columns.str.fullmatch(r"GSM\d+")]
@@ -80,7 +82,7 @@ def read_geo(source: PathLike, *, platform: str | None = None) -> Dataset:
     paths = [path]
     if name := tags["^dataset"]:
         title, sheet = tags["!dataset_title"], _subsets(lines, index)
-        genes = table["IDENTIFIER"] if "IDENTIFIER" in table else ids
+        genes = table.get("IDENTIFIER", ids)
     else:
         name, title = tags["!series_geo_accession"] or path.name, tags["!series_title"]
         sheet = _characteristics(lines, index, path.name)

@@ -20,14 +20,21 @@ from markersift.data.names import (
 
 
 def index_by_sample(
-    table: pd.DataFrame, source: str, record: Preparation, also: Collection[str] = ()
+    table: pd.DataFrame,
+    source: str,
+    record: Preparation,
+    also: Collection[str] = (),
+    skip: Collection[str] = (),
 ) -> pd.DataFrame:
     """Index a table by its sample ids, or by row number if it has none.
 
-    A column counts as the ids if it is named like them, or like one of the meanings in `also`.
+    A column counts as the ids if it is named like them, or like one of the meanings in `also`,
+    unless `skip` gives it another role.
     """
-    text = table.select_dtypes("str").columns.tolist()
+    taken = {fold_name(name) for name in skip}
+    text = [name for name in table.select_dtypes("str") if fold_name(name) not in taken]
     named = [name for meaning in ("sample", *also) for name in id_columns(table, meaning)]
+    named = [name for name in named if fold_name(name) not in taken]
     named.sort(key=lambda name: name == "column 1")  # R's row numbers say less than real ids
     first = [name for name in text if name == table.columns[0] and table[name].is_unique]
     if also and not named:  # among events, which are few words, any varied text is an id
@@ -35,7 +42,8 @@ def index_by_sample(
     if not named and not first:
         return table.set_axis(pd.Index([f"row {row + 1}" for row in table.index], name="sample"))
     ids = as_ids(table[(named or first)[0]])
-    check_unique(ids, "sample id", f"Column {ids.name!r} of {source}")
+    hint = "" if also else " If these are subjects, name the column in `subject`."
+    check_unique(ids, "sample id", f"Column {ids.name!r} of {source}", hint)
     record.name("Rows with no sample id, named by number", table.index[ids.isna()] + 1)
     ids = ids.fillna("row " + (table.index.to_series() + 1).astype("str"))
     return table.drop(columns=ids.name).set_axis(pd.Index(ids))
@@ -58,7 +66,7 @@ def _shared_ids(
     columns = {
         name: as_ids(cells).dropna()
         for name, cells in sheet.items()
-        if cells.dtype.kind != "f" or is_id_name(name)
+        if cells.dtype.kind != "f" or is_id_name(name) or (cells.dropna() % 1 == 0).all()
     }
     scores = []
     for key in (str, _loose):
@@ -150,7 +158,7 @@ def _turn_over(
             odd = name_some(cells.dropna().unique(), 3)
             raise InputError(f"Sample {cells.name!r} holds {odd}. The matrix must hold numbers.")
     labels = [name for name in labels if name not in values and matrix[name].notna().any()]
-    labels = [name for name in labels if matrix[name].dtype.kind != "f"]
+    labels = [name for name in labels if matrix[name].dtype.kind != "f" or is_id_name(name)]
     labels.sort(key=lambda name: (means(name, "symbol"), not means(name, "feature")))
     labels.sort(
         key=lambda name: not means(name, "feature") and matrix[name].nunique() < len(matrix)

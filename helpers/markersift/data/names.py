@@ -10,11 +10,14 @@ from markersift.checks import InputError, name_some
 from markersift.data.dataset import Preparation
 
 _SUBJECT = "subject|subj|patient|participant|individual|donor|volunteer|animal|mouse|person"
-_SAMPLE = "sample|specimen|case|tumou?r|tumou?rsample|array|library|geo"
+_SAMPLE = "sample|tumou?rsample|geo"
+# Alone, these words may as well name a class: case or control, tumour or normal.
+_MATERIAL = "specimen|case|tumou?r|array|library"
 _KEY = "id|ids|no|nr|num|number|code|name|barcode|accession"
 _MEANINGS = {
     "subject": rf"({_SUBJECT})({_KEY})?|pid|ptid|usubjid|subjid|mrn",
-    "sample": rf"({_SAMPLE})s?({_KEY})?|id|barcode|accession|rownames?|row|index|column1|unnamed0",
+    "sample": rf"({_SAMPLE})s?({_KEY})?|({_MATERIAL})({_KEY})|id|barcode|accession|rownames?"
+    r"|row|column1|unnamed0",
     "feature": rf"(gene|probe|probeset|feature|transcript|protein|event|ensembl(gene)?)s?({_KEY})?"
     r"|idref|entrez(gene)?(id)?|hugosymbol|(gene)?symbol",
     "symbol": r"(gene|hugo|hgnc|mgi)?symbol|(external)?genename",
@@ -22,6 +25,7 @@ _MEANINGS = {
     r"|.*score|viralload|survival|purity|temperature",
     "design": r"(batch|plate|lane|run|chip|slide|replicate|rep|site|cent(er|re)|cohort|visit|age"
     rf"|sex|gender|dose|group|class|label|treatment|condition|rin|libsize|librarysize)({_KEY})?"
+    rf"|{_MATERIAL}|index"
     r"|(time(point)?|age)?(h|hours?|min|minutes?|days?|weeks?|months?|years?)|time(point)?|date",
 }
 MEANINGS = {meaning: re.compile(pattern) for meaning, pattern in _MEANINGS.items()}
@@ -41,6 +45,11 @@ def is_id_name(name: Any) -> bool:
     return means(name, "sample", "subject", "feature") or bool(_ANY_ID.fullmatch(str(name)))
 
 
+def name_shape(name: str) -> str:
+    """The look of a name: IFI27 and MX1 are both A0."""
+    return re.sub(r"\d+", "0", re.sub("[a-z]+", "a", re.sub("[A-Z]+", "A", name)))
+
+
 def as_ids(cells: pd.Series) -> pd.Series:
     """Ids as text, with 7 for 7.0."""
     ids = cells.astype("str")
@@ -49,7 +58,8 @@ def as_ids(cells: pd.Series) -> pd.Series:
 
 def number_repeats(names: list[str]) -> list[str]:
     """Make names unique: A, A (2), A (3)."""
-    taken, last, unique = set(names), {}, []
+    taken, unique = set(names), []
+    last: dict[str, int] = {}
     for name in names:
         label = name
         if name in last:
@@ -62,12 +72,12 @@ def number_repeats(names: list[str]) -> list[str]:
     return unique
 
 
-def check_unique(ids: pd.Series | pd.Index, what: str, source: str) -> None:
+def check_unique(ids: pd.Series | pd.Index, what: str, source: str, hint: str = "") -> None:
     """Refuse an id that repeats."""
     if len(repeated := ids[ids.duplicated() & ids.notna()].unique()):
         raise InputError(
             f"{source} repeats the {what} {name_some(repeated)}. "
-            "Give each its own id, or remove the repeats."
+            f"Give each its own id, or remove the repeats.{hint}"
         )
 
 

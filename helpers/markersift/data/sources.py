@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import re
 from collections.abc import Collection
 
 import numpy as np
@@ -15,7 +14,7 @@ from markersift.data.expression import OMICS_FEATURES, whole_columns
 from markersift.data.files import PathLike
 from markersift.data.geo import is_geo, read_geo
 from markersift.data.layout import index_by_sample, match_sheet
-from markersift.data.names import check_not_measure, is_id_name, means
+from markersift.data.names import check_not_measure, is_id_name, means, name_shape
 from markersift.data.subsetting import Columns, match_columns
 from markersift.data.tables import locate, read_table
 
@@ -28,6 +27,7 @@ def open_study(
     samples: PathLike | None,
     asked: list[str],
     aside: list[str],
+    subject: str | None,
     columns: Columns,
     platform: str | None,
     record: Preparation,
@@ -37,21 +37,22 @@ def open_study(
     `asked` names the target and forced columns, which may be features; `aside` names columns
     that never are.
     """
+    ids = [subject] if subject else []
     known = read_geo(data, platform=platform) if is_geo(data) else named_dataset(data, "expression")
     if known:
         record.extend(known.preparation)
         record.add("Samples read", len(known.features), f"{known.features.shape[1]:,} features")
-        return (_with_sheet(known, samples, aside, record) if samples else known), True
+        return (_with_sheet(known, samples, ids, record) if samples else known), True
     paths = tuple(dict.fromkeys(locate(path)[0] for path in (data, samples) if path))
-    name, table = paths[0].name, _read(data, aside, record)
+    name, table = paths[0].name, _read(data, ids, record)
     repeated, symbols, sheet = table.attrs["repeated"], None, None
     if samples:
-        sheet = _read(samples, aside, record)
+        sheet = _read(samples, ids, record)
         _check_named_once(sheet.attrs.pop("repeated"), [*asked, *aside], paths[-1].name)
         table, sheet, symbols = match_sheet(table, sheet, (name, paths[-1].name), record)
     else:
         _check_samples_in_rows(table, [*asked, *aside], name)
-        table = index_by_sample(table, name, record)
+        table = index_by_sample(table, name, record, skip=[*asked, *ids])
     is_matrix = symbols is not None
     if symbols is None:
         _check_named_once(repeated, aside, name)
@@ -69,22 +70,22 @@ def open_study(
     return source, is_matrix
 
 
-def _read(path: PathLike, text: Collection[str], record: Preparation) -> pd.DataFrame:
-    table = read_table(path, ids=text)
+def _read(path: PathLike, ids: Collection[str], record: Preparation) -> pd.DataFrame:
+    table = read_table(path, ids=ids)
     record.add("Rows read", len(table), f"{table.shape[1]:,} columns, from {locate(path)[0].name}")
     record.steps += table.attrs.pop("preparation")
     return table
 
 
-def _with_sheet(known: Dataset, path: PathLike, aside: list[str], record: Preparation) -> Dataset:
+def _with_sheet(known: Dataset, path: PathLike, ids: list[str], record: Preparation) -> Dataset:
     """Add the user's sheet to a source's own; its columns win."""
     file = locate(path)[0]
-    ids = known.features.index.to_frame(index=False, name="sample").assign(row=lambda t: t.index)
-    rows, sheet, _ = match_sheet(ids, _read(path, aside, record), (known.name, file.name), record)
+    places = pd.DataFrame({"sample": known.features.index, "place": range(len(known.features))})
+    rows, sheet, _ = match_sheet(places, _read(path, ids, record), (known.name, file.name), record)
     sheet.attrs = {}
-    own = known.samples.iloc[rows["row"]].set_axis(sheet.index)
+    own = known.samples.iloc[rows["place"]].set_axis(sheet.index)
     own = own[[name for name in own if fold_name(name) not in map(fold_name, sheet.columns)]]
-    features = known.features.iloc[rows["row"]].set_axis(sheet.index)
+    features = known.features.iloc[rows["place"]].set_axis(sheet.index)
     paths = (*known.paths, file)
     return dataclasses.replace(known, features=features, samples=sheet.join(own), paths=paths)
 
@@ -156,15 +157,11 @@ def _unlike_the_rest(features: pd.DataFrame) -> np.ndarray:
     if 0 < (~whole).sum() <= min(EDGE, len(names) / 10) and features.max(axis=None) > 100:
         odd |= ~whole  # fractions among counts
     inner = names[EDGE:-EDGE]
-    shapes = {_shape(name) for name in inner[:: len(inner) // 2000 + 1]}
+    shapes = {name_shape(name) for name in inner[:: len(inner) // 2000 + 1]}
     for end in (range(EDGE), range(-1, -EDGE - 1, -1)):
         run = itertools.takewhile(
-            lambda n: odd[n] or means(names[n], "clinical") or _shape(names[n]) not in shapes, end
+            lambda n: odd[n] or means(names[n], "clinical") or name_shape(names[n]) not in shapes,
+            end,
         )
         odd[list(run)] = True
     return odd
-
-
-def _shape(name: str) -> str:
-    """The look of a name: IFI27 and MX1 are both A0."""
-    return re.sub(r"\d+", "0", re.sub("[a-z]+", "a", re.sub("[A-Z]+", "A", name)))

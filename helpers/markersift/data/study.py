@@ -108,7 +108,7 @@ def load_study(
     record = Preparation()
     asked = [name for name in (target, *forced) if name]
     aside = [name for name in (time, subject, *(where or ())) if name]
-    source, is_matrix = open_study(data, samples, asked, aside, columns, platform, record)
+    source, is_matrix = open_study(data, samples, asked, aside, subject, columns, platform, record)
     roles = _settle_roles(source, {"target": target, "time": time, "subject": subject}, required)
     sheet, features = source.samples, source.features
     if where:
@@ -125,17 +125,19 @@ def load_study(
             "forced. Give each column one role."
         )
     genes = [name for name in used if name not in sheet]
-    record.name("Columns of the sample sheet not used", sheet.columns.difference(used, sort=False))
+    record.name("Columns about the samples, not used", sheet.columns.difference(used, sort=False))
     design = sheet[used.drop(genes)].join(features[genes])
-    candidates = _candidates(source, genes, names["target"], columns, record)
+    candidates = _candidates(source, used, names["target"], columns, record)
     features, design, candidates = _complete(features, design, candidates, record)
-    scale = source.scale if scale == "auto" else scale
-    features, candidates = _prepare(features, candidates, scale, min_count, is_matrix, record)
+    scale = _settle_scale(scale, source, features, is_matrix, record)
+    features, candidates = _prepare(features, candidates, scale, min_count, record)
     design[genes] = features[genes]
-    record.name("Features in another role, prepared like the rest", genes)
+    record.name("Target or forced features, prepared like the rest", genes)
 
     for name in design.select_dtypes("str").columns.drop(names.get("time"), errors="ignore"):
-        if name != names.get("subject"):
+        tally = design[name].value_counts()
+        are_classes = len(tally) <= 10 and tally.min() > 1  # such as the doses 10, 50 and vehicle
+        if name != names.get("subject") and not are_classes:
             check_not_measure(design[name], "")
         design[name] = unify_labels(design[name], record)
     subjects = as_ids(design[names["subject"]]) if "subject" in names else None
@@ -143,6 +145,8 @@ def load_study(
     if "time" in names:
         cells = design[names["time"]]
         times = parse_times(cells, labels=time_labels, subject=subjects, record=record)
+        if source.time_unit and times.name == source.time:
+            times = times.rename(f"{times.name} ({source.time_unit})")
     if subjects is None and subject is None:
         _check_independent(sheet.loc[design.index])
     if subjects is not None and times is not None:
@@ -194,7 +198,7 @@ def _settle_roles(
 def _find(name: str, source: Dataset, what: str, record: Preparation) -> str:
     """A column of the sheet, a feature, or the best expressed feature of a gene."""
     sheet, features, key = source.samples.columns, source.features.columns, fold_name(name)
-    if name not in features and key in map(fold_name, sheet) or name in sheet:
+    if name in sheet or (name not in features and key in map(fold_name, sheet)):
         return str(find_name(name, sheet, what))
     probes = [probe for probe, symbol in source.symbols.items() if key in _genes(symbol)]
     if name in features or not probes:
@@ -213,16 +217,18 @@ def _genes(symbol: str) -> set[str]:
 
 
 def _candidates(
-    source: Dataset, genes: list[str], target: str, columns: Columns, record: Preparation
+    source: Dataset, used: pd.Index, target: str, columns: Columns, record: Preparation
 ) -> pd.Index:
     names, symbols = source.features.columns, source.symbols
-    candidates = names.drop(genes)
+    # A column that both files have would otherwise predict itself.
+    taken = [fold_name(name) for name in used if name in source.samples]
+    candidates = names[~names.isin(used) & ~names.str.casefold().isin(taken)]
     if columns:
         known = [*names.tolist(), *source.samples.columns.difference(names)]
         kept = candidates[candidates.isin(match_columns(known, columns, symbols))]
         record.add("Features left out by `columns`", len(candidates) - len(kept), str(columns))
         candidates = kept
-    if target in genes and symbols:
+    if target not in source.samples and symbols:
         own = _genes(symbols.get(target, target))
         twins = [name for name in candidates.tolist() if own & _genes(symbols.get(name, name))]
         record.name("Other features of the target's gene set aside", twins)
@@ -256,24 +262,29 @@ def _complete(
     if (~patchy).sum() < 3 or len(lost) == len(candidates):
         raise InputError(
             f"{(~patchy).sum()} samples and {len(candidates) - len(lost)} features are left once "
-            "those with missing values are set aside. Fill in the gaps, or choose rows with `where`."
+            "those with missing values are set aside. Fill in the gaps, or use `where`."
         )
     return features.loc[~patchy, ~incomplete], design[~patchy], candidates.drop(lost)
 
 
+def _settle_scale(
+    scale: str, source: Dataset, features: pd.DataFrame, is_matrix: bool, record: Preparation
+) -> str:
+    reason = "as the parameter `scale` says"
+    if scale == "auto" and source.scale != "auto":
+        scale = source.scale
+        reason = "already on a log scale" if scale == "as-given" else "as the source says"
+    elif scale == "auto":
+        scale, reason = expression.detect_scale(features.to_numpy(), is_matrix=is_matrix)
+        reason += "; the parameter `scale` overrides this"
+    record.add(expression.READINGS[scale], features.shape[1], reason)
+    return scale
+
+
 def _prepare(
-    features: pd.DataFrame,
-    candidates: pd.Index,
-    scale: str,
-    min_count: float,
-    is_matrix: bool,
-    record: Preparation,
+    features: pd.DataFrame, candidates: pd.Index, scale: str, min_count: float, record: Preparation
 ) -> tuple[pd.DataFrame, pd.Index]:
     """Log expression, and the candidates that are worth testing. Depth uses all features."""
-    reason = "the source or the parameter `scale` says so"
-    if scale == "auto":
-        scale, reason = expression.detect_scale(features.to_numpy(), is_matrix=is_matrix)
-    record.add(f"Scale: {scale}", features.shape[1], f"{reason} (`scale` overrides this)")
     if scale == "counts":
         sparse, rule = expression.sparse_genes(features[candidates], min_count)
         record.add("Sparse genes set aside", len(sparse), f"{rule} (`min_count` sets this)")

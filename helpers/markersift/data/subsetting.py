@@ -70,7 +70,8 @@ def match_columns(
     for name in names:
         for alias in {name, (symbols or {}).get(name, name)}:
             known.setdefault(fold_name(alias), []).append(name)
-    kept, dropped = set(), set()
+    kept: set[Any] = set()
+    dropped: set[Any] = set()
     for pattern in [columns] if isinstance(columns, str) else columns or []:
         key = fold_name(pattern)
         leaves_out = key.startswith("!") and key not in known

@@ -17,6 +17,7 @@ from markersift.data.files import PathLike, check_size, decode, existing_file, r
 from markersift.data.names import is_id_name, number_repeats
 
 WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+TYPED_MARKS = (b"PAR1\x15", b"$FL2@", b"$FL3@", b"<stata_dta>")
 SHEET_PATH = re.compile(r"(.*\.(?:xls[xmb]?|ods))#(.+)", re.IGNORECASE)
 
 
@@ -52,7 +53,7 @@ def read_table(path: PathLike, *, ids: Collection[str] = ()) -> pd.DataFrame:
         if content.startswith(WORKBOOK_MARKS):
             body, decimal = _sheet_text(content, file.name, sheet, record)
             table = parse_text(body, file.name, record, holds_ids, delimiter="\t", decimal=decimal)
-        elif content.startswith((b"PAR1\x15", b"$FL2", b"$FL3")) or ".dta" in file.name.lower():
+        elif content.startswith(TYPED_MARKS) or file.suffix.lower() == ".dta":
             table = _read_typed(content, file)
         else:
             body = decode(content, file.name)
@@ -102,9 +103,8 @@ def _sheet_text(
         _check_workbook_size(content, name)
     book = CalamineWorkbook.from_filelike(io.BytesIO(content))
     names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    sheets = map(
-        book.get_sheet_by_name, [find_name(wanted, book.sheet_names, "sheet")] if wanted else names
-    )
+    chosen = [find_name(wanted, book.sheet_names, "sheet")] if wanted else names
+    sheets = (book.get_sheet_by_name(label, load_merged_cells=True) for label in chosen)
     sheet = next((s for s in sheets if wanted or min(s.height, s.width) > 1), None)
     if sheet is None:
         raise InputError(f"{name} has no sheet with a header, a row of data and two columns.")
@@ -115,7 +115,11 @@ def _sheet_text(
         )
     stream, decimal = io.StringIO(), None
     writer = csv.writer(stream, delimiter="\t", lineterminator="\n")
-    for row in sheet.to_python():
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1] if left == right < len(rows[0]) else ():
+            row[left] = rows[top][left]  # a subject written once for all its visits
+    for row in rows:
         cells = [
             int(c) if type(c) is float and c.is_integer() and abs(c) < 1e16 else c for c in row
         ]
@@ -130,7 +134,7 @@ def _check_workbook_size(content: bytes, name: str) -> None:
         check_size(name, size=sum(part.file_size for part in archive.infolist()))
         for part in archive.namelist():
             if part.startswith("xl/worksheets/sheet"):
-                xml, rows, letters = archive.read(part), 0, set()
+                xml, rows, letters = archive.read(part), b"0", set()
                 for cell in re.finditer(rb'c r="([A-Z]+)(\d+)"[^>/]*>', xml):
                     rows = cell[2]
                     letters.add(cell[1])
@@ -155,7 +159,7 @@ def _read_typed(content: bytes, file: Path) -> pd.DataFrame:
 
         read = pyreadstat.read_sav if content.startswith(b"$FL") else pyreadstat.read_dta
         _, shape = read(io.BytesIO(content), metadataonly=True)
-        check_size(file.name, cells=(shape.number_rows or 0) * shape.number_columns)
+        check_size(file.name, cells=(shape.number_rows or 0) * len(shape.column_names))
         table, _ = read(io.BytesIO(content), apply_value_formats=True)
     table = table.reset_index(drop=True)
     for label, cells in table.select_dtypes(exclude=["number", "bool", "timedelta"]).items():

@@ -33,6 +33,8 @@ def parse_times(
 ) -> pd.Series:
     """Convert `0.5 h`, `3 days`, `Day4`, `T60`, `1:30` or dates to numbers in one unit.
 
+    The result's name gives the unit, if the labels do.
+
     Parameters
     ----------
     cells : Series
@@ -70,12 +72,12 @@ def parse_times(
         first = moments.groupby(subject).transform("min") if repeats else moments.min()
         origin = "each subject's first date" if repeats else f"{first:%Y-%m-%d}"
         record.add("Dates converted", moments.nunique(), f"to days since {origin}")
-        return (moments - first) / pd.Timedelta(days=1)
+        return ((moments - first) / pd.Timedelta(days=1)).rename(f"days since {origin}")
     numbers, unit = _durations(text.unique().tolist(), cells.name)
     times = text.map(numbers).astype(float)
     pairs = sorted(set(zip(times, cells.astype("str"), strict=True)))
     record.name(f"Times converted to {unit}", [f"{label} = {time:g}" for time, label in pairs])
-    return times
+    return times if unit == "numbers" else times.rename(f"{cells.name} ({unit})")
 
 
 def _durations(labels: list[str], column: Any) -> tuple[dict[str, float], str]:
@@ -85,7 +87,8 @@ def _durations(labels: list[str], column: Any) -> tuple[dict[str, float], str]:
     }  # "young, 3 months" and "day 0 (baseline)" say no more than their times
     if all(re.match(r"[a-z]+-\d", label) for label in plain.values()):  # Day-1, Day-2: hyphens
         plain = {label: text.replace("-", " ", 1) for label, text in plain.items()}
-    parts, unreadable = {}, []
+    parts: dict[str, tuple[float, tuple[str, ...], tuple[str, ...]]] = {}
+    unreadable = []
     for label, text in plain.items():
         if clock := re.fullmatch(r"(\d+):(\d\d)(?::(\d\d))?", text):
             hours = np.dot([int(part or 0) for part in clock.groups()], [1, 1 / 60, 1 / 3600])

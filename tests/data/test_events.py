@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+
+from markersift import InputError
+from markersift.data import load_events, read_events
+
+ARMS = "Sample,Type,doublings,7p,10q,7,TP53\na,GBM,0,1,-1,1,1\nb,GBM,1,0,,0,0\nc,OV,2,-1,0,-1,0\n"
+MAF = """#version 2.4
+Hugo_Symbol\tVariant_Classification\tTumor_Sample_Barcode\tFILTER
+TP53\tMissense_Mutation\t001\tPASS
+TP53\tNonsense_Mutation\t001\tPASS
+KRAS\tIn_Frame_Del\t002\tlow
+KRAS\tSilent\t001\tPASS
+EGFR\t3'UTR\t003\tPASS
+Unknown\tMissense_Mutation\t003\tPASS
+"""
+
+
+@pytest.mark.parametrize(
+    ("yes", "no"), [("1", "0"), ("TRUE", "false"), ("Yes", "no"), ("1.0", "0.0"), ("+", "-")]
+)
+def test_spellings(write, yes, no):
+    events = read_events(write(f"id,age,A,B\n01,50,{yes},{no}\n02,61,{no},\n03,70,{yes},{yes}\n"))
+    assert (events.index.tolist(), events.columns.tolist()) == (["01", "02", "03"], ["A", "B"])
+    np.testing.assert_array_equal(events, [[1, 0], [0, np.nan], [1, 1]])
+
+
+def test_arm_calls(write, steps):
+    loaded = load_events(write(ARMS))
+    assert loaded.features.columns.tolist() == ["7p+", "7p-", "10q+", "10q-", "TP53"]
+    expected = [[1, 0, 0, 1, 1], [0, 0, np.nan, np.nan, 0], [0, 1, 0, 0, 0]]
+    np.testing.assert_array_equal(loaded.features, expected)
+    assert "not events set aside: 3: '7', 'Type', 'doublings'" in steps(loaded)
+    cut = load_events(write(ARMS), where={"type": ["gbm"]}, columns=["7P", "10q-"]).features
+    assert (cut.index.tolist(), cut.columns.tolist()) == (["a", "b"], ["7p+", "7p-", "10q-"])
+
+
+def test_the_user_chooses_what_a_blank_means(write, steps):
+    absent = load_events(write(ARMS), unknown="absent")
+    assert absent.features.loc["b", "10q-"] == 0
+    assert "taken as absent: 2" in steps(absent)
+    assert load_events(write(ARMS), unknown="drop").features.index.tolist() == ["a", "c"]
+    marks = write("id,A,B\np,MUT;,\nq,,AMP;\nr,,\n")
+    with pytest.raises(InputError, match="set unknown to 'absent'"):
+        load_events(marks)
+    np.testing.assert_array_equal(
+        load_events(marks, unknown="absent").features, [[1, 0], [0, 1], [0, 0]]
+    )
+
+
+def test_genes_in_rows(write):
+    text = "Hugo_Symbol,Entrez_Gene_Id,s1,s2,s3\nMYC,4609,2,0,1\nPTEN,5728,0,-1,0\n"
+    events = read_events(write(text))
+    assert events["MYC+"].to_dict() == {"s1": 1, "s2": 0, "s3": 1}
+    assert events["PTEN-"].tolist() == [0, 1, 0]
+
+
+def test_maf(write, steps):
+    loaded = load_events(write(MAF, "a.maf"))
+    assert loaded.features.to_dict("index") == {
+        "001": {"KRAS": 0, "TP53": 1},
+        "002": {"KRAS": 1, "TP53": 0},
+        "003": {"KRAS": 0, "TP53": 0},
+    }
+    assert "non-coding variants left out: 2" in steps(loaded)
+
+
+def test_a_filter_on_variants_keeps_their_tumours(write):
+    passed = load_events(write(MAF), where={"filter": "pass"}).features
+    assert passed["TP53"].to_dict() == {"001": 1, "002": 0, "003": 0}
+    chosen = load_events(write(MAF), where={"tumor_sample_barcode": ["001", "003"]}).features
+    assert chosen.index.tolist() == ["001", "003"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("patient,A\np,1\nq,0\np,0\n", "repeats the sample id 'p'"),
+        ("id,A,A\np,1,0\nq,0,1\n", "repeats the column 'A'"),
+        ("id,A\np,1\nq,0\nr,maybe\ns,0\n", r"'maybe' \(first in sample 'r'\)"),
+        ("id,A\np,1\nq,0\nr,2\ns,0\n", "'A' holds '2'"),
+        ("id,7p\np,0.4\nq,-0.7\n", "'7p' holds '0.4'"),
+        ("id,A,B\np,1,-1\nq,-1,1\n", "coded -1 and 1"),
+        ("id,x\np,1.5\nq,2.5\n", "holds no events"),
+        ("sample,gene\np,TP53\nq,MYC\n", "list of samples and their genes"),
+        (MAF.replace("Silent", "odd"), "unknown Variant_Classification 'odd'"),
+    ],
+)
+def test_bad_events(write, text, message):
+    with pytest.raises(InputError, match=message):
+        read_events(write(text))
+
+
+def test_datasets_are_cut_and_checked():
+    assert load_events("lung", columns=["*RAS"]).features.columns.tolist() == ["KRAS", "HRAS"]
+    with pytest.raises(InputError, match="Did you mean 'lung'"):
+        load_events("lungs")
+    with pytest.raises(InputError, match="another kind of analysis"):
+        load_events("arabidopsis")
+
+
+def test_the_published_arm_file_gives_the_dataset(public_data):
+    dataset = load_events("glioblastoma")
+    own = load_events(dataset.paths[0], where={"Type": "GBM"}).features
+    assert own.shape == (569, 78)
+    assert own.notna().all(axis=1).sum() == 94
+    np.testing.assert_array_equal(own.loc[dataset.features.index], dataset.features)
+    assert dataset.features.index.str[:12].is_unique

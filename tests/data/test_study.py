@@ -1,0 +1,225 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from markersift import InputError
+from markersift.data import load_study
+
+ROLES = {"target": "group", "time": "day", "subject": "mouse"}
+IDS = [f"{number:03}" for number in range(1, 13)]
+
+
+@pytest.fixture
+def sheet():
+    design = {
+        "mouse": np.repeat([11, 25, 31, 47], 3),
+        "day": ["Day0", "Day4", "Day8"] * 4,
+        "group": np.repeat(["sick", "well"], 6),
+        "weight": np.linspace(20.1, 31.3, 12) ** 1.1,
+    }
+    return pd.DataFrame(design, pd.Index(IDS, name="sample"))
+
+
+@pytest.fixture
+def logs(sheet):
+    values = np.random.default_rng(0).normal(8, 2, (12, 60)).round(4)
+    return pd.DataFrame(values, sheet.index).add_prefix("G")
+
+
+@pytest.fixture
+def depth():
+    return np.geomspace(0.25, 4, 12)
+
+
+@pytest.fixture
+def counts(sheet, depth):
+    rng = np.random.default_rng(1)
+    means = np.append(rng.lognormal(6, 1.2, 198), [0.3, 0])
+    return pd.DataFrame(rng.poisson(np.outer(depth, means)), sheet.index).add_prefix("G")
+
+
+@pytest.fixture
+def load(write, sheet):
+    """Load a matrix with the sample sheet, or, with `samples=None`, one table."""
+
+    def loader(table, samples=sheet, **options):
+        path = None if samples is None else write(samples.to_csv(), "sheet.csv")
+        return load_study(write(table.to_csv()), samples=path, **(ROLES | options))
+
+    return loader
+
+
+def test_all_layouts_give_one_study(load, logs, sheet):
+    shuffled = sheet.sample(frac=1, random_state=0)
+    for study in (
+        load(logs, shuffled),
+        load(logs.T, shuffled),
+        load(logs.T.set_axis([f"X{name}" for name in IDS], axis=1), shuffled),
+        load(logs.T.set_axis(range(1, 13), axis=1), shuffled),
+        load(sheet.join(logs), None, target=" GROUP", time="Day"),
+        load(logs.join(sheet), None),
+    ):
+        pd.testing.assert_frame_equal(study.X, logs)
+        assert study.y.tolist() == sheet["group"].tolist()
+        assert study.time.tolist() == [0, 4, 8] * 4
+        assert study.subject.tolist() == sheet["mouse"].astype(str).tolist()
+    assert pickle.loads(pickle.dumps(study)).X.equals(study.X)
+
+
+def test_the_sample_column_outranks_other_numbers(load, logs, sheet):
+    numbers = pd.Index(range(1, 13), name="sample")
+    numbered = sheet.set_axis(numbers).assign(cage=numbers[::-1])
+    assert load(logs.set_axis(numbers).T, numbered).y.tolist() == sheet["group"].tolist()
+    with pytest.raises(InputError, match="more than one way"):
+        load(logs.set_axis(numbers).T, numbered.rename_axis("tube"))
+
+
+def test_samples_in_one_file_only_are_named(load, logs, sheet, steps):
+    study = load(logs.drop("001").T, sheet.drop("012"))
+    assert len(study.X) == 10
+    assert "Only in the matrix, so set aside: 1: '012'" in steps(study)
+    assert "Only in the sample sheet, so set aside: 1: '001'" in steps(study)
+
+
+def test_repeated_sample_ids_are_refused(load, logs, sheet):
+    twice = logs.rename({"002": "001"})
+    joined = sheet.join(logs).rename({"002": "001"})
+    for files in ((twice,), (twice.T,), (logs, sheet.rename({"002": "001"})), (joined, None)):
+        with pytest.raises(InputError, match="repeats the sample id '001'"):
+            load(*files)
+
+
+def test_a_subject_column_may_be_called_id(load, logs, sheet):
+    table = sheet.join(logs).rename(columns={"mouse": "ID"}).set_index("ID")
+    assert load(table, None, subject="id").subject.nunique() == 4
+
+
+def test_a_target_gene_never_predicts_itself(load, logs, sheet):
+    logs = logs.rename(columns={"G1": "G0"})
+    for study in (load(logs, target="g0"), load(logs.T, target="g0")):
+        assert study.X.columns.tolist() == logs.columns[2:].tolist()
+    assert "G5" not in load(logs.T, sheet.assign(g5=logs["G5"]), target="g5").X
+
+
+def test_ids_and_design_columns_are_no_candidates(load, logs, sheet, steps):
+    extra = sheet.assign(tube_id=np.arange(12) ** 2, age=np.arange(12) % 5, order=range(12))
+    study = load(extra.join(logs), None, forced=["age", "G3"])
+    assert study.X.columns.tolist() == [*logs.columns.drop("G3"), "age", "G3"]
+    assert "can name them): 3: 'weight', 'tube_id', 'order'" in steps(study)
+    assert load(extra.join(logs), None, columns=["age", "G1*"]).X.shape[1] == 12
+
+
+def test_counts_are_filtered_normalised_and_logged(load, counts, depth, steps):
+    study = load(counts.T, target="G0")
+    assert study.X.columns.tolist() == counts.columns[1:198].tolist()
+    assert "Sparse genes set aside: 2: fewer than 3 samples have 10" in steps(study)
+    np.testing.assert_allclose(study.y, np.log2(counts["G0"] / depth + 1), atol=0.03)
+    seen = counts.loc[:, counts.min() > 0]
+    factors = np.exp(np.log(seen / stats.gmean(seen)).median(axis=1))
+    np.testing.assert_allclose(study.X["G7"], np.log2(counts["G7"] / factors + 1))
+    assert load(counts.T, min_count=0).X.shape[1] == 199
+    np.testing.assert_array_equal(load(counts.T, columns=["G7"]).X, study.X[["G7"]])
+
+
+def test_outcomes_beside_counts_are_not_treated_as_genes(load, counts, sheet):
+    table = sheet.assign(fever=np.arange(12) * 7 % 12 + 30, ill=[0, 1] * 6).join(counts)
+    for target in ("weight", "fever", "ill"):
+        study = load(table, None, target=target)
+        np.testing.assert_allclose(study.y, table[target])
+        assert study.X.shape[1] == 198
+    assert load(table, None, target="G0").y.equals(load(counts.T, target="G0").y)
+
+
+def test_scales_are_told_apart(load, logs, counts, steps):
+    np.testing.assert_allclose(load((2**logs).T).X, logs)
+    assert "unlogged intensities" in steps(load(2**logs))
+    clinical = (2 ** logs.iloc[:, :8]).round(2)
+    np.testing.assert_array_equal(load(clinical).X, clinical)
+    np.testing.assert_allclose(load(clinical, scale="intensities").X, np.log2(clinical))
+    genotypes = logs.round() % 3
+    np.testing.assert_array_equal(load(genotypes).X, genotypes)
+    with pytest.raises(InputError, match="read counts or other measures"):
+        load(counts.iloc[:, :20])
+    with pytest.raises(InputError, match="negative"):
+        load(logs * 10 - 60, scale="counts")
+
+
+def test_the_rule_for_missing_values(load, logs, sheet, steps):
+    logs.iloc[0, :40] = logs.iloc[1, 50] = logs.iloc[2, 51] = np.nan
+    logs.iloc[3, 52], logs["G53"] = -np.inf, 1.0
+    sheet.loc["002", "group"] = None
+    study = load(logs.T)
+    assert study.X.equals(logs.iloc[2:].drop(columns=["G51", "G52", "G53"]))
+    for line in (
+        "no 'group' set aside: 1: '002'",
+        "lack most features set aside: 1: '001'",
+        "missing values set aside: 2: 'G51', 'G52'",
+        "Constant features set aside: 1: 'G53'",
+    ):
+        assert line in steps(study)
+
+
+def test_row_and_column_order_do_not_matter(load, counts, sheet):
+    table = sheet.join(counts)
+    study = load(table, None)
+    other = load(table.sample(frac=1, random_state=0).iloc[:, ::-1], None)
+    pd.testing.assert_frame_equal(other.X, study.X, check_like=True)
+    assert other.time.sort_index().equals(study.time)
+
+
+def test_labels_are_unified_but_genotypes_are_not(load, logs, sheet):
+    sheet.loc["001", "group"] = "Sick "
+    assert set(load(logs).y) == {"sick", "well"}
+    assert load(logs, sheet.assign(group=["AA", "Aa", "aa"] * 4)).y.nunique() == 3
+
+
+def test_where_and_time_labels(load, logs, sheet):
+    sheet["day"] = sheet["day"].replace("Day0", "baseline")
+    study = load(logs, where={"Mouse": ["11", "47"]}, time_labels={"baseline": "-24 h"})
+    assert (study.time.tolist(), study.time.name) == ([-24, 96, 192] * 2, "day (hours)")
+    assert load(logs, time="").time is None
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"target": None}, "Name the target column"),
+        ({"time": None}, "Name the time column"),
+        ({"subject": None, "required": ["subject"]}, "Name the subject column"),
+        ({"subject": None}, "'mouse' repeats '11'"),
+        ({"target": "gruop"}, "Did you mean 'group'"),
+        ({"forced": ["group"]}, "named twice"),
+        ({"scale": "count"}, "Did you mean 'counts'"),
+        ({"columns": ["weight"]}, "no numeric features"),
+    ],
+)
+def test_wrong_parameters(load, logs, options, message):
+    with pytest.raises(InputError, match=message):
+        load(logs.T, **options)
+
+
+def test_wrong_files(load, logs, sheet):
+    bounded = logs.astype({"G2": object})
+    bounded.loc["004", "G2"] = "<0.5"
+    for table in (bounded, bounded.T):
+        with pytest.raises(InputError, match=r"'<0\.5'"):
+            load(table)
+    assert "G2" not in load(bounded, columns=["!G2"]).X
+    with pytest.raises(InputError, match=r"'<0\.5'"):
+        load(logs, sheet.assign(weight=bounded["G2"]), target="weight")
+    with pytest.raises(InputError, match="share no sample ids"):
+        load(logs.T.add_prefix("s"))
+    with pytest.raises(InputError, match="features in rows"):
+        load(logs.T.rename_axis("gene"), None)
+
+
+def test_real_counts_as_files_give_the_dataset(public_data):
+    dataset = load_study("flu_brain")
+    matrix, sheet = dataset.paths
+    own = load_study(matrix, samples=sheet, target="sex", time="time")
+    pd.testing.assert_frame_equal(own.X, dataset.X)
+    assert own.time.equals(dataset.time)
+    assert load_study("flu_brain", min_count=0).X.shape == (22, 41_786 - 9134)
