@@ -98,8 +98,14 @@ def equivalence(result: Equivalence, *, ax: Axes | None = None) -> Axes:
 def differences(gaps: dict[str, pd.Series], label: str, *, ax: Axes | None = None) -> Axes:
     """A box of paired differences between two methods for each dataset: the paper's Figure 2d."""
     ax, places = _strips(gaps, ax)
-    style = {"showfliers": False, "manage_ticks": False, "medianprops": {"color": "C1"}}
-    ax.boxplot(list(gaps.values()), orientation="horizontal", positions=places, widths=0.7, **style)
+    ax.boxplot(
+        list(gaps.values()),
+        orientation="horizontal",
+        positions=places,
+        widths=0.7,
+        showfliers=False,
+        manage_ticks=False,
+    )
     ax.axvline(0, color=GREY, ls=":")
     ax.set_xlabel(label)
     return ax

@@ -1,4 +1,4 @@
-"""Bagged SES: how often each feature is selected, and the mean of the subsamples' models."""
+"""Bagged SES: how often each feature is selected, and the mean of the signatures' models."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -11,13 +11,14 @@ from markersift.checks import check_number, name_some
 from markersift.evidence.parallel import map_tasks
 from markersift.evidence.permutation import permutation_p_value, permutation_threshold
 from markersift.temporal.design import Design, check_design
-from markersift.temporal.models import Model, fit_model
+from markersift.temporal.models import fit_model
 from markersift.temporal.resamples import selectors, subsamples, with_permuted_targets
 from markersift.temporal.result import Predictor, narrow
 from markersift.temporal.selection import check_search
 from markersift.temporal.selector import open_selector
 
-BAGS, SHARE = 25, 0.8
+BAGS = 25
+SHARE = 2 / 3  # larger subsamples overlap so much that noise recurs in nearly all of them
 LEVEL = 0.05
 
 
@@ -83,16 +84,14 @@ class Bagged(Predictor):
         return f"{text} Permuted targets reach {self.chance:.0%}; above that: {above}."
 
 
-def fit_bag(
+def select_in_bag(
     design: Design, targets: np.ndarray, rows: np.ndarray, *, alpha: float, max_k: int
-) -> tuple[Model, list[np.ndarray]]:
-    """On one subsample: the first target's model, and the features selected for each target."""
-    found = []
-    for selector in selectors(design, rows, targets):
-        found.append(selector.select(alpha=alpha, max_k=max_k, guard=False).features)
-        if len(found) == 1:
-            model = fit_model(selector.design, selector.study, found[0])
-    return model, found
+) -> list[np.ndarray]:
+    """The features that the published search selects on one subsample, for each target."""
+    return [
+        selector.select(alpha=alpha, max_k=max_k, guard=False).features
+        for selector in selectors(design, rows, targets)
+    ]
 
 
 def bagged_ses(
@@ -112,10 +111,10 @@ def bagged_ses(
     seed: int = 0,
     jobs: int = 1,
 ) -> Bagged:
-    """Run the published search on subsamples of the subjects, and average their models.
+    """Run the published search on subsamples of the subjects, and average the signatures' models.
 
-    The average predicts better than any one signature. Even noise yields frequent features, so
-    the same is done for permuted targets. Arguments not listed are those of `ses`.
+    Each signature's model is fitted on all samples. Even noise yields frequent features, so the
+    same is done for permuted targets. Arguments not listed are those of `ses`.
 
     Parameters
     ----------
@@ -141,15 +140,16 @@ def bagged_ses(
     design = check_design(
         X, y, time=time, subject=subject, forced=forced, test=test, time_effect=time_effect
     )
-    targets = with_permuted_targets(open_selector(design), permutations, seed)
-    task = partial(fit_bag, design, targets, alpha=alpha, max_k=max_k)
-    fits = map_tasks(task, subsamples(design, bags, share, seed), jobs=jobs, label="subsamples")
+    opened = open_selector(design)
+    targets = with_permuted_targets(opened, permutations, seed)
+    task = partial(select_in_bag, design, targets, alpha=alpha, max_k=max_k)
+    found = map_tasks(task, subsamples(design, bags, share, seed), jobs=jobs, label="subsamples")
 
     tallies = []
     for place, selector in enumerate(selectors(design, np.arange(len(design.y)), targets)):
         whole = selector.select(alpha=alpha, max_k=max_k, guard=False)
         classes = whole.search.equivalents(whole.features)
-        picks = [found[place] for _, found in fits]
+        picks = [bag[place] for bag in found]
         votes = np.bincount(np.concatenate(picks), minlength=len(design.names))
         hits = [sum(not set(group).isdisjoint(p) for p in picks) for group in classes.values()]
         tallies.append((votes / bags, np.array(hits, dtype=float) / bags, classes))
@@ -160,7 +160,10 @@ def bagged_ses(
     settings = {"alpha": alpha, "max_k": max_k, "bags": bags, "share": share, "seed": seed}
     return Bagged(
         narrow(design, used),
-        [model.reading(np.searchsorted(used, found[0])) for model, found in fits],
+        [
+            fit_model(design, opened.study, bag[0]).reading(used.searchsorted(bag[0]))
+            for bag in found
+        ],
         pd.Series(frequency, names, name="frequency").sort_values(ascending=False, kind="stable"),
         {names[first]: names[members].tolist() for first, members in classes.items()},
         pd.Series(class_frequency, names[list(classes)], name="class_frequency"),

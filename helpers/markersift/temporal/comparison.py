@@ -103,7 +103,8 @@ def try_method(method: str, selector: Selector, grid: Grid, held_out: Design) ->
     )
 
 
-def _try_fold(design: Design, methods: list[str], grid: Grid, fold: Fold) -> list[Trial]:
+def try_fold(design: Design, methods: list[str], grid: Grid, fold: Fold) -> list[Trial]:
+    """Try each method in one fold. They share its screen and its tests."""
     selector, held_out = Selector(design.take(fold[0])), design.take(fold[1])
     return [try_method(method, selector, grid, held_out) for method in methods]
 
@@ -191,13 +192,14 @@ def compare_temporal(
     methods = list(dict.fromkeys(["baseline", *find_names(methods, PROCEDURES, "method")]))
     grid, paper = Grid.check(alpha, max_k, seed), protocol == "paper"
     check_number("folds", folds, 2, whole=True)
-    time_effect = "linear" if paper else time_effect
+    if paper and time_effect == "auto":
+        time_effect = "linear"
     design = check_design(
         X, y, time=time, subject=subject, forced=forced, test=test, time_effect=time_effect
     )
     open_selector(design)  # refuses a study that no feature could explain
     splits = (paper_folds if paper else subject_folds)(design, folds, seed)
-    results = map_tasks(partial(_try_fold, design, methods, grid), splits, jobs=jobs, label="folds")
+    results = map_tasks(partial(try_fold, design, methods, grid), splits, jobs=jobs, label="folds")
 
     rows, estimates, selected = [], {}, {}
     for method, trials in zip(methods, zip(*results, strict=True), strict=True):

@@ -47,13 +47,14 @@ class Equivalence:
             return "Nothing is selected, so there are no signatures to compare."
         if "equivalent" not in scores:
             return "The signature has no stand-ins, so there is no other to compare it with."
-        others = scores["equivalent"]
+        others, total = scores["equivalent"], self.n_signatures - 1
+        span = " to ".join(dict.fromkeys(f"{end:.3g}" for end in (others.min(), others.max())))
+        which = f"its {total:,} equivalents score" if total > 1 else "its one equivalent scores"
+        sampled = f"a sample of {len(others):,} of " if len(others) < total else ""
         return (
             f"The selected signature scores {scores['selected'].item():.3g} ({self.metric}), and "
-            f"{len(others):,} of its {self.n_signatures - 1:,} equivalents score "
-            f"{others.min():.3g} to {others.max():.3g} (median {others.median():.3g}). As many "
-            f"random features score {scores['random'].median():.3g}, and none "
-            f"{scores['baseline'].item():.3g}."
+            f"{sampled}{which} {span}. Random features score {scores['random'].median():.3g} at "
+            f"the median, and the model without features {scores['baseline'].item():.3g}."
         )
 
     def __repr__(self) -> str:

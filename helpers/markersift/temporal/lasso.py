@@ -97,12 +97,13 @@ class LinearFit:
         return fitted.reshape(start.shape)
 
     def _lasso(self, X: np.ndarray, y: np.ndarray, start: np.ndarray, penalty: float) -> np.ndarray:
-        from sklearn.linear_model import lasso_path
+        from sklearn.linear_model import enet_path
 
         most = 100_000
-        _, path, _, steps = lasso_path(
+        _, path, _, steps = enet_path(
             X,
             y,
+            l1_ratio=1.0,
             alphas=[penalty / len(y)],
             coef_init=start,
             precompute=False,
@@ -197,7 +198,7 @@ def lasso_models(design: Design) -> tuple[list[Model], list[np.ndarray], bool]:
     used = np.unique(np.concatenate([step.features for step in steps]))
     terms, means = Terms.learn(design, used), raw[used].mean(axis=2).ravel()
     to_terms = np.linalg.pinv(adjustment) @ basis.T
-    models = []
+    models, matrix, effects = [], terms.matrix(rows), pd.Series(dtype=float)
     for step in steps:
         slopes = np.zeros((len(used), *step.coefficients.shape[1:]))
         slopes[np.searchsorted(used, step.features)] = maps[step.features] @ step.coefficients
@@ -205,9 +206,8 @@ def lasso_models(design: Design) -> tuple[list[Model], list[np.ndarray], bool]:
         coefficients = scale * np.vstack([to_terms @ step.free, slopes])
         coefficients[0] -= scale * means @ slopes
         coefficients = coefficients if design.has_classes else coefficients[:, 0]
-        effects = pd.Series(dtype=float)
         if mixed:
-            errors = y - terms.matrix(rows) @ coefficients - scale * step.residuals[0]
+            errors = y - matrix @ coefficients - scale * step.residuals[0]
             effects = pd.Series(errors[starts], subjects)
         models.append(Model(terms, coefficients, effects))
     return models, [step.features for step in steps], fit.converged

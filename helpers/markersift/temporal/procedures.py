@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from markersift.checks import InputError
-from markersift.temporal.bagging import BAGS, SHARE, fit_bag
+from markersift.temporal.bagging import BAGS, SHARE, select_in_bag
 from markersift.temporal.lasso import PENALTIES, lasso_models
 from markersift.temporal.models import Model, fit_model
 from markersift.temporal.resamples import NO_FEATURES, subsamples
@@ -65,9 +65,9 @@ def _ses(selector: Selector, grid: Grid, *, guard: bool) -> list[Fitted]:
 def _bagged(selector: Selector, grid: Grid) -> list[Fitted]:
     design, setting = selector.design, grid.settings[0]
     bags = subsamples(design, BAGS, SHARE, grid.seed)
-    fits = [fit_bag(design, design.y[None], rows, **setting) for rows in bags]
-    features = np.unique(np.concatenate([found[0] for _, found in fits]))
-    return [Fitted(setting, [model for model, _ in fits], features)]
+    picks = [select_in_bag(design, design.y[None], rows, **setting)[0] for rows in bags]
+    models = [fit_model(design, selector.study, features) for features in picks]
+    return [Fitted(setting, models, np.unique(np.concatenate(picks)))]
 
 
 def _lasso(selector: Selector, grid: Grid) -> list[Fitted]:

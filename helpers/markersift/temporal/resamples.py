@@ -78,7 +78,8 @@ def selectors(design: Design, rows: np.ndarray, targets: np.ndarray) -> Iterator
     study = adjust(part)
     for y in targets:
         part = replace(part, y=y[rows])
-        yield Selector(part, replace(study, y=part.unit_y))
+        study = study.with_target(part.unit_y)
+        yield Selector(part, study)
 
 
 def held_out_losses(models: list[Model], held_out: Design) -> np.ndarray:

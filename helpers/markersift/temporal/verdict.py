@@ -36,6 +36,8 @@ class Verdict:
     gain, permuted
         The share of the baseline's error that the method removes: for the target, and for each
         permuted target.
+    selects
+        Whether the method selected anything in any fold.
     """
 
     method: str
@@ -44,6 +46,7 @@ class Verdict:
     baseline: float
     gain: float
     permuted: np.ndarray
+    selects: bool
 
     @property
     def p_value(self) -> float:
@@ -58,19 +61,21 @@ class Verdict:
     @property
     def sentence(self) -> str:
         """The verdict in plain words."""
+        opening = "There is evidence" if self.predicts else "There is no evidence"
+        opening += f" that {self.method} predicts new subjects"
+        if not self.selects:
+            return f"{opening}: it selected nothing in any fold."
         if self.metric == "MSPE":
-            change = f"{abs(self.gain):.0%} {'lower' if self.gain > 0 else 'higher'} than"
-            score = f"its held-out error is {change if self.gain else 'the same as'}"
+            change = f"{abs(self.gain):.0%} {'lower' if self.gain > 0 else 'higher'}"
+            score = f"its held-out error is {change} than"
         else:
             score = f"it classes {self.estimate:.0f}% of held-out subjects right, against"
             score += f" {self.baseline:.0f}%"
         count = len(self.permuted)
         matched = round(self.p_value * (count + 1)) - 1
-        opening = "There is evidence" if self.predicts else "There is no evidence"
         return (
-            f"{opening} that {self.method} predicts new subjects: {score} without features, and "
-            f"{matched or 'none'} of {count} permuted targets gained as much "
-            f"(p = {self.p_value:.2g})."
+            f"{opening}: {score} without features, and {matched or 'none'} of {count} permuted "
+            f"targets did as well (p = {self.p_value:.2g})."
         )
 
     def __repr__(self) -> str:
@@ -79,17 +84,18 @@ class Verdict:
 
 def _try_targets(
     design: Design, method: str, grid: Grid, work: tuple[Fold, np.ndarray]
-) -> list[list[np.ndarray]]:
-    """For each target, the baseline's and the method's losses in one fold."""
+) -> list[tuple[np.ndarray, np.ndarray, bool]]:
+    """In one fold, for each target: the baseline's losses, the method's, and whether it selects."""
     (training, rows), targets = work
-    held_out = design.take(rows)
-    return [
-        [
-            try_method(name, selector, grid, replace(held_out, y=y[rows])).losses
-            for name in ("baseline", method)
-        ]
-        for y, selector in zip(targets, selectors(design, training, targets), strict=True)
-    ]
+    losses, unseen = [], design.take(rows)
+    for y, selector in zip(targets, selectors(design, training, targets), strict=True):
+        held_out = replace(unseen, y=y[rows])
+        trial = try_method(method, selector, grid, held_out)
+        baseline = trial.losses[:, :1]  # without features, the method is the baseline
+        if selects := any(map(len, trial.features)):
+            baseline = try_method("baseline", selector, grid, held_out).losses
+        losses.append((baseline, trial.losses, selects))
+    return losses
 
 
 def permutation_verdict(
@@ -142,10 +148,11 @@ def permutation_verdict(
     task = partial(_try_targets, design, method, grid)
     results = iter(map_tasks(task, work, jobs=jobs, label="permutations"))
 
-    errors = []
+    errors, selects = [], []
     for own in splits:
         for by_fold in zip(*[next(results) for _ in own], strict=True):
-            pair = zip(*by_fold, strict=True)
+            *pair, found = zip(*by_fold, strict=True)
+            selects.append(any(found))
             errors.append([correct(design, own, list(part), False, seed).loss for part in pair])
     baseline, error = np.transpose(errors)
     gains = (baseline - error) / np.where(baseline > 0, baseline, 1)
@@ -156,4 +163,5 @@ def permutation_verdict(
         in_metric(design, baseline[0]),
         float(gains[0]),
         gains[1:],
+        selects[0],
     )
