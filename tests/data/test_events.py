@@ -81,6 +81,7 @@ def test_a_filter_on_variants_keeps_their_tumours(write):
         ("id,A\np,1\nq,0\nr,2\ns,0\n", "'A' holds '2'"),
         ("id,7p\np,0.4\nq,-0.7\n", "'7p' holds '0.4'"),
         ("id,A,B\np,1,-1\nq,-1,1\n", "coded -1 and 1"),
+        (",s1,s2,s3\nTP53,1,0,1\nKRAS,0,1,1\n", "samples or events"),
         ("id,x\np,1.5\nq,2.5\n", "holds no events"),
         ("sample,gene\np,TP53\nq,MYC\n", "list of samples and their genes"),
         (MAF.replace("Silent", "odd"), "unknown Variant_Classification 'odd'"),

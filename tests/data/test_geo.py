@@ -97,7 +97,7 @@ def test_a_download_is_kept_only_when_complete(write, mirror):
     assert read_geo("gds1234").paths == (mirror.store / "GDS1234.soft.gz",)
     read_geo("GDS1234")
     assert len(mirror.requests) == 2
-    with pytest.raises(InputError, match="Could not download .*GDSnnn/GDS99/"):
+    with pytest.raises(InputError, match=r"Could not download .*GDSnnn/GDS99/"):
         read_geo("GDS99")
 
 
@@ -139,5 +139,5 @@ def test_real_records(public_data):
     series = read_geo(public_data / "GSE285754_series_matrix.txt.gz")
     assert (series.features.shape, series.features.columns[-1]) == ((18, 757), "757")
     assert {"tissue", "Sex", "strain", "ev treatment", "ev cell line"} < set(series.samples)
-    with pytest.raises(InputError, match="holds no values.*counts.csv.gz"):
+    with pytest.raises(InputError, match=r"holds no values.*counts\.csv\.gz"):
         read_geo(public_data / "GSE99709_series_matrix.txt.gz")

@@ -58,6 +58,8 @@ def test_all_layouts_give_one_study(load, logs, sheet):
         load(logs, shuffled),
         load(logs.T, shuffled),
         load(logs.T.set_axis([f"X{name}" for name in IDS], axis=1), shuffled),
+        load(logs.add_prefix("bam/", axis=0).add_suffix(".bam", axis=0).T, shuffled),
+        load(logs.assign(**{"__no_feature": logs["G0"]}).T, shuffled),
         load(logs.T.set_axis(range(1, 13), axis=1), shuffled),
         load(sheet.join(logs), None, target=" GROUP", time="Day"),
         load(logs.join(sheet), None),

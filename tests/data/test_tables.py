@@ -117,7 +117,11 @@ def test_row_names_as_r_writes_them(write, text):
         ("Calls,,,,\nid,a,b,c,d\np,1,,,\nq,,1,,\nr,,,,\n", ["id", "a", "b", "c", "d"]),
         ("id,x,y,\np,1,2,redo\nq,3,4,\nr,5,6,\n", ["id", "x", "y", "column 4"]),
         ("id,A,A\np,A*01,A*02\nq,A*03,-\n", ["id", "A", "A (2)"]),
-        ("x\n1\n2\n", ["x"]),
+        ("viral load\n1\n2\n", ["viral load"]),
+        ("HLA\nA*01 A*02\nA*01 A*03\n", ["HLA"]),
+        ("id,A,\np1,A*01,A*02\np2,A*01,A*03\n", ["id", "A", "column 3"]),
+        ("#Id\tAge\n#STRING\tNUMBER\n#1\t1\nID\tAGE\np1\t50\n", ["ID", "AGE"]),
+        ("gene\tchr\ts1\n" + f"g\t{'chr1;' * 200}\t7\n" * 9, ["gene", "chr", "s1"]),
     ],
 )
 def test_the_header_is_found(write, text, names):

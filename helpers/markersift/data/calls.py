@@ -13,6 +13,7 @@ from markersift.data.subsetting import Where, keep_rows
 
 ARM = re.compile(r"(chr)?[ _]?(\d{1,2}|x|y)[pq]", re.IGNORECASE)
 MAF_COLUMNS = ("Hugo_Symbol", "Tumor_Sample_Barcode", "Variant_Classification")
+VARIANT_COLUMN = re.compile("filter|variant|hugo|chromosome|impact|consequence", re.IGNORECASE)
 ALTERING = (
     "missense|nonsense|nonstop|frame_?shift|in_?frame|splice_site|translation_start_site"
     "|de_novo_start|start_codon|stop_codon|indel|fusion"
@@ -49,7 +50,8 @@ def maf_events(table: pd.DataFrame, where: Where, name: str, record: Preparation
     constant = {
         column: values
         for column, values in (where or {}).items()
-        if table.groupby(columns[1])[find_name(column, table.columns)].nunique().max() <= 1
+        if not VARIANT_COLUMN.match(column.strip())
+        and table.groupby(columns[1])[find_name(column, table.columns)].nunique().max() <= 1
     }
     samples = pd.Index(as_ids(keep_rows(table, constant)[columns[1]]).dropna().unique())
     variants = chosen[columns].apply(as_ids)

@@ -65,14 +65,16 @@ def _to_numbers(cells: pa.Array, decimal: str | None) -> tuple[np.ndarray, pa.Ar
             return _to_numbers(pc.replace_substring(cells, ",", "."), ".")
     except pa.ArrowInvalid:
         pass
-    cells = pc.utf8_trim_whitespace(cells)
+    codes = cells.dictionary_encode()  # text repeats, so each spelling is judged once
+    cells = pc.utf8_trim_whitespace(codes.dictionary)
     plain = _plain_numbers(cells, decimal)
     is_number = pc.match_substring_regex(plain, NUMBER)
     values = pc.if_else(is_number, plain, None).cast(pa.float64())
     is_gap = pc.or_(
         pc.is_in(cells, pa.array(MISSING)), pc.match_substring_regex(cells, MISSING_NUMBER)
     )
-    return values.to_numpy(zero_copy_only=False), pc.invert(pc.or_(is_number, is_gap))
+    is_text = pc.invert(pc.or_(is_number, is_gap))
+    return values.take(codes.indices).to_numpy(zero_copy_only=False), is_text.take(codes.indices)
 
 
 def _flags(flags: pa.Array, rows: int) -> np.ndarray:

@@ -119,14 +119,15 @@ def _find_delimiter(head: list[str]) -> str:
 
     if head and (declared := re.fullmatch(r'"?sep=(.)"?\n', head[0])):
         return declared[1]
-    lines = [line[:200].rstrip("\n") for line in head if line.strip() and line[0] != "#"]
+    lines = [line.strip("\n") for line in head if line.strip() and line[0] != "#"][:20]
+    share = {mark: sum(mark in line for line in lines) / max(len(lines), 1) for mark in "\t,;| "}
+    if share["\t"] > 0.5:  # cells of tab-separated files hold lists, with any of the other marks
+        return "\t"
+    marks = [mark for mark in "\t,;|" if share[mark] > 0.2] or [" "] * (share[" "] == 1)
     # What stands in quotes says nothing about the delimiter, and may have been cut short.
-    sample = re.sub(r'(?m)"[^"\n]*("|$)', "text", "\n".join(lines[:30]))
-    for delimiters in (",;\t|", " "):
-        dialect = Detector().detect(sample, delimiters=list(delimiters)) if sample else None
-        if dialect and dialect.delimiter:
-            return str(dialect.delimiter)
-    return ","
+    sample = re.sub(r'(?m)"[^"\n]*("|$)', "text", "\n".join(line[:500] for line in lines))
+    dialect = Detector().detect(sample, delimiters=marks) if marks else None
+    return str((dialect and dialect.delimiter) or ",")
 
 
 def _filled(row: list[str]) -> int:
@@ -142,16 +143,23 @@ def _find_header(rows: list[list[str]]) -> int:
         named, next_filled = counts[place], counts[place + 1]
         lacks_corner = not row[0].strip() or (named > 1 and len(row) == len(following) - 1)
         named += lacks_corner
-        names_follow = not any(map(NUMBER_CELL.fullmatch, following)) and next_filled == len(
-            {cell for cell in following if cell.strip()}
-        )
-        if row[0].startswith(("#", "sep=", "```")) and (names_follow or named < usual):
+        names_follow = _holds_names(following, rows[min(place + 2, len(rows) - 1)])
+        in_comment = names_follow or named < usual or following[0].startswith("#")
+        if row[0].startswith(("#", "sep=", "```")) and in_comment:
             continue
         if names_follow and next_filled > named:
             continue
         if named >= usual or (2 * named > usual and next_filled >= usual):
             return place
     return len(rows) - 1
+
+
+def _holds_names(row: list[str], following: list[str]) -> bool:
+    """Whether a row has distinct words, unlike the coded values (A*02, P17) that follow."""
+    if any(map(NUMBER_CELL.fullmatch, row)) or len({*filter(str.strip, row)}) < _filled(row):
+        return False
+    pairs = list(zip(map(name_shape, row[:50]), map(name_shape, following), strict=False))
+    return 2 * sum(above == below and "0" in above for above, below in pairs) <= len(pairs)
 
 
 def _with_corner(

@@ -139,7 +139,15 @@ def _read(path: PathLike, where: Where, columns: Columns, record: Preparation) -
 
 def _samples_in_rows(table: pd.DataFrame, name: str, record: Preparation) -> pd.DataFrame:
     """Turn a table over if it has a column that lists genes, events or arms."""
-    for label, cells in table.select_dtypes("str").items():
+    first, others = table.iloc[:, 0].dropna(), table.columns[1:].tolist()
+    unnamed = first.name == "column 1" and first.dtype == "str" and len(others) > 2
+    # Sample ids tend to begin alike, and genes do not.
+    if unnamed and len({n[0] for n in others}) == 1 < first.str[0].nunique():
+        raise InputError(
+            f"Are the rows of {name} ({name_some(first, 3)}) samples or events? "
+            "Name the first column 'sample' or 'event'."
+        )
+    for label, cells in table[table.columns[:5]].select_dtypes("str").items():
         if means(label, "feature") or cells.str.fullmatch(ARM.pattern, case=False).all():
             if any(means(other, "sample", "subject") for other in table.columns.drop(label)):
                 raise InputError(

@@ -18,6 +18,8 @@ from markersift.data.names import (
     number_repeats,
 )
 
+UNASSIGNED = "__[a-z_]+$|N_(unmapped|multimapping|noFeature|ambiguous)$"  # HTSeq's and STAR's
+
 
 def index_by_sample(
     table: pd.DataFrame,
@@ -55,8 +57,9 @@ def id_columns(table: pd.DataFrame, meaning: str) -> list[str]:
 
 
 def _loose(sample: str) -> str:
-    """An id as it survives R (X035, S.1 for S-1) and spreadsheets (35 for 035)."""
-    return re.sub(r"[\W_]+", ".", re.sub(r"^x?0*(?=\d)|\.0$", "", fold_name(sample)))
+    """An id as it survives R (X035, S.1 for S-1), spreadsheets (35) and tools (bam/035.bam)."""
+    sample = re.sub(r"(.*[/\\])?(.*)\.(bam|cel)(\.gz)?$", r"\2", fold_name(sample))
+    return re.sub(r"[\W_]+", ".", re.sub(r"^x?0*(?=\d)|\.0$", "", sample))
 
 
 def _shared_ids(
@@ -175,4 +178,7 @@ def _turn_over(
     names = number_repeats(ids.tolist())
     symbols = {name: gene for name, gene in zip(names, genes.tolist(), strict=True) if name != gene}
     features = pd.DataFrame(values.to_numpy(dtype=float).T, columns=names, copy=False)
+    if (tallies := ids.str.match(UNASSIGNED).to_numpy()).any():
+        record.name("Tallies of unassigned reads set aside", ids[tallies])
+        features = features.loc[:, ~tallies]
     return features, symbols, list(dict.fromkeys([*labels[:1], *filter(None, [symbol])]))

@@ -1,5 +1,6 @@
 """What the usual column names mean, and how labels are told apart."""
 
+import functools
 import re
 import unicodedata
 from typing import Any
@@ -14,7 +15,7 @@ _SAMPLE = "sample|tumou?rsample|geo"
 # Alone, these words may as well name a class: case or control, tumour or normal.
 _MATERIAL = "specimen|case|tumou?r|array|library"
 _KEY = "id|ids|no|nr|num|number|code|name|barcode|accession"
-_MEANINGS = {
+MEANINGS = {
     "subject": rf"({_SUBJECT})({_KEY})?|pid|ptid|usubjid|subjid|mrn",
     "sample": rf"({_SAMPLE})s?({_KEY})?|({_MATERIAL})({_KEY})|id|barcode|accession|rownames?"
     r"|row|column1|unnamed0",
@@ -28,7 +29,6 @@ _MEANINGS = {
     rf"|{_MATERIAL}|index"
     r"|(time(point)?|age)?(h|hours?|min|minutes?|days?|weeks?|months?|years?)|time(point)?|date",
 }
-MEANINGS = {meaning: re.compile(pattern) for meaning, pattern in _MEANINGS.items()}
 _ANY_ID = re.compile(rf".*[\W_](?i:{_KEY})|.*[a-z]I[Dd]|column \d+")
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 _MEASURE = r"(?i)(about |ca\.? |[<>~=(\u2264\u2265]+ ?)?-?\d[\d.,]*(e[-+]?\d+)?[-)%*]?"
@@ -36,8 +36,12 @@ _MEASURE = r"(?i)(about |ca\.? |[<>~=(\u2264\u2265]+ ?)?-?\d[\d.,]*(e[-+]?\d+)?[
 
 def means(name: Any, *meanings: str) -> bool:
     """Whether a column's name is a usual one for any of the `MEANINGS`."""
-    key = _NOT_A_LETTER.sub("", str(name)).lower()
-    return any(MEANINGS[meaning].fullmatch(key) for meaning in meanings)
+    return bool(_pattern(meanings).fullmatch(_NOT_A_LETTER.sub("", str(name)).lower()))
+
+
+@functools.cache
+def _pattern(meanings: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(MEANINGS[meaning] for meaning in meanings))
 
 
 def is_id_name(name: Any) -> bool:

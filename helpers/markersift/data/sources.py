@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import os
 from collections.abc import Collection
 
 import numpy as np
@@ -37,6 +38,8 @@ def open_study(
     `asked` names the target and forced columns, which may be features; `aside` names columns
     that never are.
     """
+    if not isinstance(data, str | os.PathLike):
+        raise InputError(f"data must be a name or a path, not a {type(data).__name__}.")
     ids = [subject] if subject else []
     known = read_geo(data, platform=platform) if is_geo(data) else named_dataset(data, "expression")
     if known:

@@ -222,7 +222,9 @@ def _candidates(
     names, symbols = source.features.columns, source.symbols
     # A column that both files have would otherwise predict itself.
     taken = [fold_name(name) for name in used if name in source.samples]
-    candidates = names[~names.isin(used) & ~names.str.casefold().isin(taken)]
+    shared = names.str.casefold().isin(taken)
+    record.name("Features named like a column in use set aside", names[shared])
+    candidates = names[~names.isin(used) & ~shared]
     if columns:
         known = [*names.tolist(), *source.samples.columns.difference(names)]
         kept = candidates[candidates.isin(match_columns(known, columns, symbols))]
