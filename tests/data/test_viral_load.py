@@ -50,10 +50,11 @@ def test_box_cox_agrees_with_mass(reference, model):
     answers = json.loads((reference / "farms" / "boxcox.json").read_text())
     table, expected = pd.read_csv(reference / "farms" / "viral_load.csv"), answers[model]
     assert read_viral_load(table["vl"])["below"].sum() == answers["n_at_49"]
-    check = check_scale(table["vl"], table["g"] if model == "with_g" else None)
+    groups = table["g"] if model == "with_g" else None
+    check = check_scale(table["vl"], groups, powers=expected["profile_lambda"])
     ours, step = [check.power, check.low, check.high], answers["grid_step"]
     assert ours == pytest.approx([expected["lambda"], *expected["ci95"]], abs=step)
-    offsets = check.profile[expected["profile_lambda"]] - expected["profile_loglik"]
+    offsets = check.profile - expected["profile_loglik"]
     assert np.ptp(offsets) < 1e-6
     shapiro = answers["shapiro_log10"]
     assert (check.shapiro_w, check.shapiro_p) == pytest.approx((shapiro["W"], shapiro["p"]), 1e-5)

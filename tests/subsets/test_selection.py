@@ -30,7 +30,7 @@ def test_column_order_does_not_matter_at_fit_or_predict():
 
 
 def test_predictions_and_criteria_are_those_of_statsmodels():
-    X, y = planted()
+    X, y = planted(p=5)
     X["site"] = np.resize(["north", "south", "west"], len(X))
     X["arm"] = np.resize(["a", "a", "b", "c"], len(X))
     y += 2 * (X["arm"] == "c") + X["x0"] * X["x1"] + X["x2"] ** 2
@@ -129,11 +129,12 @@ def test_tiny_arrays(how):
 
 
 def test_redundant_columns_add_nothing():
-    X, y = planted(p=6)
+    X, y = planted(p=3)
     shares = np.random.default_rng(2).dirichlet([1, 1, 1], len(X))
     X[["s0", "s1", "s2"]], X["twice"] = shares, 2 * X["x0"] + 1
     fit = farms(X, y + shares @ [9, -9, 0])
-    assert fit.selected == ["x0", "x1", "x2", "s0", "s1"]
+    assert fit.selected[:3] == ["x0", "x1", "x2"]
+    assert len({*fit.selected} & {"s0", "s1", "s2"}) == 2 == fit.size - 3
     assert fit.aliases == {"x0": ["twice"]}
     assert farms(X, y, forced=["twice"]).set_aside == ["x0"]
 

@@ -277,7 +277,7 @@ def load_cohort(
     X = pd.concat([fixed, carriers, peptides, others], axis=1)
     labels.check_unique(X.columns, "column", "The table, with its HLA alleles,")
     X = _complete(X, y, forced, record)
-    if sites and X[sites[0]].nunique() == 1:
+    if sites and X[sites[0]].str.casefold().nunique() == 1:
         X, forced, sites = X.drop(columns=sites), forced[1:], []
     record.name("Cohort forced into every model", sites)
     names = X.columns.drop(forced)

@@ -12,6 +12,7 @@ from markersift.data.dataset import Preparation
 
 USUAL_LIMIT = 50
 LARGEST_LOG = 10  # no load reaches 10^10 copies/mL, so a column that stays below holds logarithms
+PLOTTED = np.linspace(-0.5, 0.5, 101)
 UNDETECTED = r"(<|below)?(undetect(able|ed)|(target)?notdetected|tnd|ldl|bld|blq|bdl|l?lo[dq])\.?"
 NO_VALUE = r"|na|nan|none|missing|[-.?\u2013]|#.*"
 READING = r"^([<>\u2264\u2265]?)=?(\d[\d.,']*(?:e[-+]?\d+)?)(?:c(?:opies|p)?(?:/ml)?)?$"
@@ -94,8 +95,11 @@ class ScaleCheck:
     shapiro_p: float
 
 
-def check_scale(copies: Any, groups: Any = None) -> ScaleCheck:
-    """Estimate the Box-Cox power between -2 and 2, allowing a mean for each of the `groups`."""
+def check_scale(copies: Any, groups: Any = None, *, powers: Any = PLOTTED) -> ScaleCheck:
+    """Estimate the Box-Cox power between -2 and 2, allowing a mean for each of the `groups`.
+
+    The profile is the log-likelihood at `powers`, less its maximum.
+    """
     from scipy import optimize, special, stats
 
     copies = np.asarray(copies, dtype=float)
@@ -117,6 +121,5 @@ def check_scale(copies: Any, groups: Any = None) -> ScaleCheck:
     low, high = (
         optimize.brentq(excess, best.x, end) if excess(end) < 0 else end for end in (-2, 2)
     )
-    powers = np.arange(-50, 51) / 100
     profile = pd.Series([log_likelihood(power) + best.fun for power in powers], powers)
     return ScaleCheck(float(best.x), low, high, profile, *stats.shapiro(np.log10(copies)))

@@ -1,22 +1,26 @@
 """Two checks of an EBIC model, for where EBIC's large-sample, normal-tail argument fails."""
 
+import math
+
 import numpy as np
 from scipy import special
 
 from markersift.subsets.criteria import log_choose
 from markersift.subsets.problem import Model, Problem
 
-LEVEL = 0.05
+LOG_LEVEL = math.log(0.05)
 
 
-def _log_chance(
-    problem: Problem, model: Model, terms: int, columns: int, gain: float, loss: float
-) -> float:
-    """Log of the F test's p-value for some of the model's terms, times the ways to pick them."""
+def _log_p(problem: Problem, model: Model, columns: int, gain: float, loss: float) -> float:
+    """Log p-value of the F test for some of the model's columns."""
     residual_df = problem.n - problem.forced_rank - problem.rank(model)
-    p_value = special.betainc(residual_df / 2, columns / 2, loss / (loss + gain))
-    ways = np.subtract(*log_choose(problem.candidates, np.array([0, -terms]) + len(model)))
-    return float(np.log(max(p_value, 1e-300)) + max(ways, 0))
+    return math.log(special.betainc(residual_df / 2, columns / 2, loss / (loss + gain)) + 1e-300)
+
+
+def _log_ways(problem: Problem, model: Model, terms: int) -> float:
+    """How many more models there are of this size than with `terms` fewer, as a logarithm."""
+    larger, smaller = log_choose(problem.candidates, np.array([len(model), len(model) - terms]))
+    return max(larger - smaller, 0)
 
 
 def _normal_scores(values: np.ndarray) -> np.ndarray:
@@ -42,15 +46,19 @@ def unsupported_term(problem: Problem, model: Model) -> int | None:
     z, owners = problem.z[problem.rows(model)], np.repeat(model, problem.width[list(model)])
     dual = np.linalg.solve(z @ z.T, z)  # each row is orthogonal to the model's other columns
     residuals = problem.response - (dual @ problem.response) @ z
-    chances = {}
+    loss, chances = residuals @ residuals, {}
     for term in _may_leave(problem, model):
         own = np.linalg.qr(dual[owners == term].T)[0]
-        scores = _normal_scores(residuals + own @ (problem.response @ own))
+        link = problem.response @ own
+        scores = _normal_scores(residuals + own @ link)
         left = scores - (dual @ scores) @ z - problem.basis @ (scores @ problem.basis)
-        gain = np.sum((scores @ own) ** 2)
-        chances[term] = _log_chance(problem, model, 1, own.shape[1], gain, left @ left)
+        by_ranks = _log_p(problem, model, len(link), np.sum((scores @ own) ** 2), left @ left)
+        # A term that loses half its evidence to the ranks must pass Bonferroni's bound alone.
+        is_suspect = by_ranks > _log_p(problem, model, len(link), link @ link, loss) / 2
+        ways = math.log(problem.candidates) if is_suspect else _log_ways(problem, model, 1)
+        chances[term] = by_ranks + ways
     worst = max(chances, key=chances.__getitem__)
-    return worst if chances[worst] > np.log(LEVEL) else None
+    return worst if chances[worst] > LOG_LEVEL else None
 
 
 def surplus_term(problem: Problem, model: Model) -> int | None:
@@ -58,13 +66,17 @@ def surplus_term(problem: Problem, model: Model) -> int | None:
 
     EBIC's penalty does not rule that out when samples are few.
     """
-    order = problem.strongest_first(model)
+    weakest = _may_leave(problem, model)
+    order = (*(term for term in model if term not in weakest), *reversed(weakest))
     basis = np.linalg.qr(problem.z[problem.rows(order)].T)[0]
     links = problem.response @ basis
     loss = np.sum((problem.response - basis @ links) ** 2)
     for count in range(1, len(model) + 1):
         columns = problem.rank(order[-count:])
         gain = np.sum(links[-columns:] ** 2)
-        if _log_chance(problem, model, count, columns, gain, loss) > np.log(LEVEL):
-            return _may_leave(problem, model)[0]
+        if (
+            _log_p(problem, model, columns, gain, loss) + _log_ways(problem, model, count)
+            > LOG_LEVEL
+        ):
+            return weakest[0]
     return None

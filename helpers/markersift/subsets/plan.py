@@ -136,6 +136,9 @@ def _start(search: Search, settings: Settings) -> Model:
 def _steps(search: Search, settings: Settings, run: Run) -> Iterator[Model]:
     """Search; if the guard objects to the result, restrict the search and resume it."""
     problem, model = search.problem, _start(search, settings)
+    if not problem.candidates:
+        yield model
+        return
     if settings.search in DIRECTIONS:
         yield from search.stepwise(model, *DIRECTIONS[settings.search])
         return

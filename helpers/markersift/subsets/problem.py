@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 from scipy.special import expit, xlogy
 
 from markersift.checks import InputError
+from markersift.subsets.carriers import shared_carriers
 from markersift.subsets.design import Design, independent_columns
 
 Model = tuple[int, ...]  # unforced terms, in ascending order
@@ -46,7 +47,7 @@ class Problem:
         if not self.scale > 1e-20 * self.null_deviance > 0:
             raise InputError("y is constant, or follows exactly from the forced columns.")
         self.response = response / np.sqrt(self.scale)
-        self.columns, self.z = self._unit_columns()
+        self.columns, self.z, self._shrinkage = self._unit_columns()
         self.width = np.bincount(design.owners[self.columns], minlength=len(design.terms))
         self.start = np.cumsum(self.width) - self.width
         self.parents = np.where(self.width[design.parents] > 0, design.parents, -1)
@@ -62,8 +63,8 @@ class Problem:
         self._losses = {}
         return self
 
-    def _unit_columns(self) -> tuple[np.ndarray, np.ndarray]:
-        """The design's columns that add to the forced ones, and those columns as unit rows."""
+    def _unit_columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The columns that add to the forced ones, those as unit rows, and the factors used."""
         matrix, owners = self.design.matrix, self.design.owners
         z = np.subtract(matrix.T, matrix[0][:, None], order="C")  # a constant becomes exactly 0
         z -= z.mean(axis=1, keepdims=True)
@@ -76,8 +77,9 @@ class Problem:
             rows = np.flatnonzero(keep & (owners == term))
             keep[np.delete(rows, independent_columns(z[rows].T))] = False
         z = z if keep.all() else z[keep]
-        z *= 1 / np.sqrt(left[keep, None])
-        return np.flatnonzero(keep), z
+        shrinkage = 1 / np.sqrt(left[keep])
+        z *= shrinkage[:, None]
+        return np.flatnonzero(keep), z, shrinkage
 
     def _aliases(self) -> dict[int, list[int]]:
         """The later terms that are an earlier one on another scale; any model fits the same."""
@@ -143,20 +145,43 @@ class Problem:
     def _solve(self, matrix: np.ndarray) -> np.ndarray:
         return np.linalg.lstsq(matrix, self.design.y)[0]
 
-    def gains(self, model: Model) -> np.ndarray:
-        """Roughly how much each term would add to the model; exact for one column, if linear."""
+    def _given(self, model: Model) -> tuple[np.ndarray, ...]:
+        """Each column's products with the model's, slopes on them, link to y and variance left."""
         inside = self.rows(model)
         if self.is_wide or self.is_logistic:
             cross, link = self.z[inside] @ self.z.T, self.z @ self._residuals(model)
-            shared = np.linalg.solve(cross[:, inside], cross)
+            slopes = np.linalg.inv(cross[:, inside]) @ cross
         else:
             gram = self._whole.gram
             cross = gram[inside + 1, 1:]
-            shared = np.linalg.solve(cross[:, inside], cross)
-            link = gram[0, 1:] - gram[0, inside + 1] @ shared
-        left = 1 - np.einsum("ij,ij->j", cross, shared)
+            slopes = np.linalg.inv(cross[:, inside]) @ cross
+            link = gram[0, 1:] - gram[0, inside + 1] @ slopes
+        return cross, slopes, link, 1 - np.einsum("ij,ij->j", cross, slopes)
+
+    def gains(self, model: Model) -> np.ndarray:
+        """Roughly how much each term would add to the model; exact for one column, if linear."""
+        *_, link, left = self._given(model)
         gain = np.divide(link**2, left, out=np.zeros(len(left)), where=left > PIVOT)
         return np.bincount(self.design.owners[self.columns], gain, len(self.width))
+
+    def best_pairs(self, model: Model) -> np.ndarray:
+        """Terms, each followed by the one most like it, from the pair that would add most on.
+
+        Two close columns can be useless apart while their difference matters.
+        """
+        (cross, slopes, link, left), twin = self._given(model), self._twins
+        shared = self._whole.gram[np.arange(len(twin)) + 1, twin + 1]
+        shared -= np.einsum("ij,ij->j", cross, slopes[:, twin])
+        area = left * left[twin] - shared**2
+        gain = link**2 * left[twin] + link[twin] ** 2 * left - 2 * shared * link * link[twin]
+        order = np.argsort(-np.divide(gain, area, out=np.zeros(len(area)), where=area > PIVOT))
+        return self.design.owners[self.columns[np.column_stack([order, twin[order]]).ravel()]]
+
+    @cached_property
+    def _twins(self) -> np.ndarray:
+        likeness = np.abs(self._whole.gram[1:, 1:])
+        likeness[likeness > 1 - PIVOT] = 0
+        return likeness.argmax(axis=1)
 
     def strongest_first(self, terms: Model) -> Model:
         """Order terms by their t statistics in the linear model that holds them all."""
@@ -179,13 +204,26 @@ class Problem:
 
     @cached_property
     def _whole(self) -> View:
-        return self._view(np.arange(len(self.width)), self.response, self.z)
+        raw, products = self.design.matrix.T, None
+        if np.count_nonzero(ones := raw == 1) + np.count_nonzero(raw == 0) == raw.size:
+            explained = (raw @ self.basis)[self.columns]
+            products = np.dot(-explained, explained.T)
+            products += shared_carriers(ones[self.columns])
+            products *= self._shrinkage
+            products *= self._shrinkage[:, None]
+        return self._view(np.arange(len(self.width)), self.response, self.z, products)
 
-    def _view(self, terms: np.ndarray, response: np.ndarray, z: np.ndarray) -> View:
+    def _view(
+        self,
+        terms: np.ndarray,
+        response: np.ndarray,
+        z: np.ndarray,
+        products: np.ndarray | None = None,
+    ) -> View:
         gram = np.empty((len(z) + 1, len(z) + 1))
         gram[0, 0] = response @ response
         gram[0, 1:] = gram[1:, 0] = z @ response
-        gram[1:, 1:] = z @ z.T
+        gram[1:, 1:] = z @ z.T if products is None else products
         start = np.zeros_like(self.start)
         start[terms] = 1 + np.cumsum(self.width[terms]) - self.width[terms]
         return View(gram, start, self.width, self.parents)
@@ -216,8 +254,8 @@ class LogisticProblem(Problem):
             _, step, failed = lapack.dposv(information, gradient)
             if failed:
                 step = np.linalg.lstsq(information, gradient)[0]
-            if step @ gradient < 1e-11:
-                break
+            if step @ gradient < 1e-9:
+                return slopes + step
             while (
                 not (after := self._deviance(odds := matrix @ (slopes + step))) <= deviance + 1e-9
             ):

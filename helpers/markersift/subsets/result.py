@@ -71,6 +71,11 @@ class SubsetFit:
         return len(self.forced) + len(self.selected)
 
     @property
+    def effects(self) -> pd.Series:
+        """The coefficients of the selected variables alone."""
+        return self.coefficients.iloc[len(self._design.forced_labels) :]
+
+    @property
     def classes(self) -> np.ndarray | None:
         """The two classes of a logistic model, whose odds are those of the second; else None."""
         return self._design.classes

@@ -63,6 +63,20 @@ def screen(
     return pd.DataFrame(table, X.columns.rename("variable"))
 
 
+def screen_cohorts(X: pd.DataFrame, y: pd.Series, cohort: Any, *, fdr: float = 0.1) -> pd.DataFrame:
+    """`screen` the 0/1 columns in each cohort, then pooled with the cohort indicator forced.
+
+    `cohort` is a Series like `y`, or None. Returns the tables one below another, indexed by cohort
+    ("pooled" last) and variable; it is empty if no column is 0/1.
+    """
+    X = X.loc[:, X.isin([0, 1]).all()]
+    if X.empty:
+        return pd.DataFrame()
+    sites = [] if cohort is None else cohort.unique()
+    tables = {site: screen(X[cohort == site], y[cohort == site], fdr=fdr) for site in sites}
+    return pd.concat(tables | {"pooled": screen(X, y, strata=cohort, fdr=fdr)}, names=["cohort"])
+
+
 def _student(x: np.ndarray, y: np.ndarray, cohort: pd.Series) -> tuple[np.ndarray, ...]:
     member = pd.get_dummies(pd.factorize(cohort)[0]).to_numpy(dtype=float)
     both = np.column_stack([y, x])

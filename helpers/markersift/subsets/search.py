@@ -21,7 +21,7 @@ MOST_POOL_COLUMNS = 300
 WINDOW = 12  # the fast search frees only this many of the weakest variables
 WINDOW_GROUPS = 12
 SHORTLIST = 600  # of a wide table's terms, the fast search looks at this many at a time
-PATIENCE = 300
+PATIENCE = 200
 
 CONVERGED = "no step improves the model"
 OUT_OF_TIME = "the time limit was reached"
@@ -213,7 +213,7 @@ class Search:
     def fast(self, model: Model) -> Iterator[Model]:
         """Cheap moves first; a costlier kind is tried only when the cheaper ones fail."""
         yield model
-        kinds = [self._descend, self._tabu, self._window]
+        kinds = [self._descend, self._tabu, self._window, self._from_scratch]
         settled: dict[int, Model] = {}
         kind = 0
         while kind < len(kinds) and self._goes_on():
@@ -227,6 +227,12 @@ class Search:
                     settled = {0: step, 1: step}  # the walk has looked all around its best model
                 yield (model := step)
                 kind = 0
+
+    def _from_scratch(self, model: Model) -> list[Model]:
+        """Stepwise selection's result, so that the fast search is never worse."""
+        if self.problem.is_logistic:
+            return []  # it would refit every column at every step
+        return list(self.stepwise((), add=True, drop=True))[-1:]
 
     def _descend(self, model: Model) -> list[Model]:
         steps = list(self._walk(model, (True, True, True), np.zeros(1000, int), 0))
@@ -252,6 +258,9 @@ class Search:
                 return self._exact(model, groups)
         else:
             shortlist = self._shortlist(model, WINDOW_GROUPS * self.group_size)
+            if not problem.is_wide:
+                pairs = problem.best_pairs(model)[: 2 * self.group_size]
+                shortlist = np.append(np.where(self.usable[pairs], pairs, -1), shortlist)
             groups, locked = self._groups(shortlist, self.group_size), max(0, len(model) - WINDOW)
         if not self._fits(model, groups):
             return []

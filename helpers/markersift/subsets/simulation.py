@@ -46,7 +46,7 @@ LINKED_C = {
 LINKAGE = 0.7  # the chance that a B allele comes with its usual C allele
 SUBTYPED_IN_DURBAN = {"A*02", "A*30", "A*68", "B*15", "B*58"}
 ALLELE_EFFECTS = {"B*57": -0.7, "B*58:01": -0.45, "B*58:02": 0.35, "B*81": -0.5}
-PEPTIDE_EFFECTS = [-0.45, 0.4, -0.35, -0.3, 0.25, -0.2]
+PEPTIDE_EFFECTS = [-0.5, 0.45, -0.4, -0.35, 0.3, -0.2]
 DETECTION_LIMIT = 50
 
 
@@ -87,7 +87,7 @@ def simulate_cohort(
 ) -> SimulatedCohort:
     """Simulate HLA types, peptide responses and viral loads. No real subject is in it.
 
-    Four alleles and six common responses shift the log10 load, and explain about 18% of it.
+    Four alleles and six common responses shift the log10 load, and explain about a fifth of it.
     Lima is typed to two fields; Durban to one, except in five allele groups.
 
     Parameters
@@ -115,7 +115,7 @@ def simulate_cohort(
     effects = signal * pd.Series(ALLELE_EFFECTS | planted, name="effect")
     carriers = [np.char.startswith(calls, allele).any(axis=1) for allele in ALLELE_EFFECTS]
     shift = np.column_stack([*carriers, responses[:, causes]]) @ effects.to_numpy()
-    load = 10 ** (4.3 + 0.15 * signal * site + shift + rng.normal(0, 0.9, len(site)))
+    load = 10 ** (4.3 + 0.15 * signal * site + shift + rng.normal(0, 0.85, len(site)))
     groups = calls.astype("U4")
     coarse = (site == 1)[:, None] & ~np.isin(groups, list(SUBTYPED_IN_DURBAN))
     copies = np.where(load < DETECTION_LIMIT, f"<{DETECTION_LIMIT}", np.char.mod("%.0f", load))
