@@ -10,6 +10,8 @@ from .data import load_dataset as load_dataset
 from .data import read_events as read_events
 from .data import read_geo as read_geo
 from .data import read_table as read_table
+from .estimators import FARMSSelector as FARMSSelector
+from .estimators import SESSelector as SESSelector
 from .subsets import farms as farms
 from .temporal import bagged_ses as bagged_ses
 from .temporal import compare_temporal as compare_temporal

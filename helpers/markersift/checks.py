@@ -129,7 +129,7 @@ def _by_label(values: pd.Series, index: pd.Index, name: str) -> pd.Series:
 
 def finite_matrix(X: pd.DataFrame) -> np.ndarray:
     """The table as float64, possibly a read-only view. Text and gaps are refused by name."""
-    if X.shape[1] and X.select_dtypes(exclude=["floating", "integer", "bool"]).shape[1]:
+    if any(dtype.kind not in "biuf" for dtype in set(X.dtypes.to_numpy())):
         X = X.infer_objects()
         for column, dtype in X.dtypes.items():
             if dtype.kind not in "biuf":

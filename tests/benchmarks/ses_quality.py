@@ -13,6 +13,7 @@ from markersift.evidence.parallel import repeat
 from markersift.temporal.simulation import SCENARIOS
 
 RUNS, JOBS = 500, 2
+REAL = {"flu_brain": {"min_count": 0}, "liver_toxicity": {}, "flu_challenge": {}}
 TESTS = {
     "temporal-longitudinal": ["mixed", "gee", "gee_ar1"],
     "temporal-distinct": ["linear"],
@@ -25,9 +26,8 @@ def simulate(scenario, rng, **design):
     return ms.temporal.simulate(scenario, seed=rng.integers(2**32), **design)
 
 
-def run_ses(study, y=None, **options):
-    y = study.y if y is None else y
-    return ms.ses(study.X, y, time=study.time, subject=study.subject, **options)
+def run_ses(study, **options):
+    return ms.ses(study.X, study.y, time=study.time, subject=study.subject, **options)
 
 
 def null_rejections(scenario, test, subjects, given, rng):
@@ -49,9 +49,9 @@ def noise_is_empty(scenario, rng):
     return not run_ses(study, seed=rng.integers(2**32)).selected
 
 
-def shuffled_is_empty(study, rng):
+def shuffled_is_empty(study, expressed, rng):
     """A random gene's values, moved within time points or between subjects, as the target."""
-    gene = study.X.iloc[:, rng.choice(np.flatnonzero(study.X.nunique() > 10))]
+    gene = study.X.iloc[:, rng.choice(expressed)]
     if study.subject is None:
         y = gene.groupby(study.time).transform(rng.permutation)
     else:
@@ -59,7 +59,9 @@ def shuffled_is_empty(study, rng):
         courses = courses.interpolate(axis=1, limit_direction="both")
         courses.index = rng.permutation(courses.index)
         y = courses.stack().loc[list(zip(study.subject, study.time, strict=True))]
-    return not run_ses(study, y.to_numpy(), seed=rng.integers(2**32)).selected
+    others = study.X.drop(columns=gene.name)
+    options = {"time": study.time, "subject": study.subject, "seed": rng.integers(2**32)}
+    return not ms.ses(others, y.to_numpy(), **options).selected
 
 
 def picks(guard, rng):
@@ -84,14 +86,14 @@ def main():
         empty = mean_of(partial(noise_is_empty, scenario))
         print(f"| Nothing selected on noise, {scenario} | {empty:.1%} | 92% |")
     for name, options in REAL.items():
-        empty = mean_of(partial(shuffled_is_empty, ms.data.load_study(name, **options)))
+        study = ms.data.load_study(name, **options)
+        expressed = np.flatnonzero(study.X.median() > study.X.min())
+        empty = mean_of(partial(shuffled_is_empty, study, expressed))
         print(f"| Nothing selected on shuffled `{name}` | {empty:.1%} | 92% |")
     for guard, goal in [(True, "2.75, 0.2"), (False, "")]:
         found, false = mean_of(partial(picks, guard), 300)
         print(f"| Causes of 3 found, false picks, `{guard=}` | {found:.2f}, {false:.2f} | {goal} |")
 
-
-REAL = {}
 
 if __name__ == "__main__":
     main()

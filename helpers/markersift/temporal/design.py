@@ -1,6 +1,7 @@
 """A study, checked once: its rows, its target, its scenario and the test that fits it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from markersift.checks import (
     per_sample,
 )
 from markersift.temporal.independence import TESTS
-from markersift.temporal.timing import TimeRule
+from markersift.temporal.timing import TimeRule, Visits
 
 MOST_NUMBERED_CLASSES = 10
 
@@ -32,6 +33,10 @@ class Rows:
     time: np.ndarray  # all zero in a study without time
     subject: np.ndarray  # whole numbers; a row is its own subject in the distinct scenarios
     forced: np.ndarray  # rows x forced terms
+
+    @cached_property
+    def visits(self) -> Visits:
+        return Visits(self.subject, self.time)
 
     def take(self, rows: np.ndarray) -> "Rows":
         parts = (self.positions, self.time, self.subject, self.forced)

@@ -84,7 +84,7 @@ def _fit_classes(standard: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, 
         fitted, _, status = kernels.fit_logit(standard / length, terms, labels, ridge)
         if status == kernels.FINE:
             break
-    return np.c_[np.zeros(terms), fitted.reshape(terms, others) / length], ridge > 0
+    return np.c_[np.zeros(terms), fitted.reshape(terms, others) / length], bool(ridge)
 
 
 def statsmodels_fit(design: Design, matrix: pd.DataFrame) -> Any:

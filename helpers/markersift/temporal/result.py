@@ -12,7 +12,7 @@ import pandas as pd
 from markersift.checks import InputError, name_some
 from markersift.temporal.design import Design, Rows
 from markersift.temporal.guard import Guard
-from markersift.temporal.independence import Outcome
+from markersift.temporal.independence import TESTS, Outcome
 from markersift.temporal.models import Model, fit_model, statsmodels_fit
 from markersift.temporal.search import NONE
 from markersift.temporal.selector import Selection, Selector
@@ -109,6 +109,27 @@ class Signature(Predictor):
         return map(list, product(*self.equivalents.values()))
 
     @property
+    def classes(self) -> list[Any] | None:
+        """The target's classes, the reference first; None if it is an amount."""
+        classes = self._design.schema.classes
+        return None if classes is None else classes.tolist()
+
+    @property
+    def adjusted_for(self) -> list[str]:
+        """What every test and the model allow for, in words."""
+        design, curve = self._design, self._models[0].terms.curve
+        shape = (
+            "a linear time trend" if curve.linear else f"a time curve of {len(curve.knots)} knots"
+        )
+        return [shape] * bool(curve.names) + [str(name) for name in design.schema.forced]
+
+    @property
+    def test_description(self) -> str:
+        """The test, in words."""
+        lines = " on each subject's intercept and slope" * (self._models[0].terms.trend is not None)
+        return TESTS[self.test].description + lines
+
+    @property
     def closest(self) -> Any:
         """The feature with the strongest association of its own, selected or not."""
         strongest = self.guard.strongest if self.guard else self._trace.screen.log_p().argmin()
@@ -192,16 +213,20 @@ class Signature(Predictor):
     def summary(self) -> str:
         """The result in a few plain sentences."""
         counts, guard = self.counts, self.guard
-        text = f"Of {counts['features']:,} features ({self.scenario}, {self.test} test), "
+        text = (
+            f"Of {counts['features']:,} features tested against {self._design.schema.target!r} "
+            f"({self.scenario}, {self.test} test), "
+        )
         if self.selected:
-            text += f"{len(self.selected)} selected: {name_some(self.selected, 10)}."
+            verb = "is" if len(self.selected) == 1 else "are"
+            text += f"{len(self.selected)} {verb} selected: {name_some(self.selected, 10)}."
             if self.n_signatures > 1:
-                text += f" With their stand-ins they form {self.n_signatures:,} signatures."
+                text += f" Stand-ins make that {self.n_signatures:,} equivalent signatures."
         elif guard and not len(guard.passing):
             text += (
                 f"none is selected. The closest was {self.closest!r}, with p = "
                 f"{math.exp(guard.strongest_log_p):.2g}; among so many it needed p < "
-                f"{math.exp(guard.log_threshold):.2g}. Shuffled targets did as well "
+                f"{math.exp(guard.log_threshold):.2g}. Permuted targets did as well "
                 f"{guard.p_value:.0%} of the time."
             )
         else:

@@ -3,29 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from markersift.temporal.design import Design, Rows
-from markersift.temporal.timing import TimeCurve
-
-
-class _Visits:
-    """Per-subject means and least-squares slopes, as linear maps of the rows."""
-
-    def __init__(self, rows: Rows) -> None:
-        _, first, self.subject = np.unique(rows.subject, return_index=True, return_inverse=True)
-        self.mean = self._map(1 / np.bincount(self.subject)[self.subject])
-        self.mean_time = self.mean @ rows.time
-        offsets = self.centre(rows.time - rows.time[first][self.subject])
-        spread = np.bincount(self.subject, offsets**2)
-        self.seen_once = spread == 0
-        self.slope = self._map(offsets / np.where(self.seen_once, 1, spread)[self.subject])
-
-    def _map(self, weights: np.ndarray) -> sparse.csr_array:
-        return sparse.csr_array((weights, (self.subject, np.arange(len(weights)))))
-
-    def centre(self, columns: np.ndarray) -> np.ndarray:
-        return columns - (self.mean @ columns)[self.subject]
+from markersift.temporal.timing import TimeCurve, Visits
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +31,7 @@ class Terms:
         varies = np.zeros(rows.forced.shape[1], dtype=bool)
         trend = None
         if design.uses_trajectories:
-            visits = _Visits(rows)
+            visits = rows.visits
             if not visits.seen_once.all():
                 varies = np.diff(rows.forced, axis=0)[np.diff(rows.subject) == 0].any(axis=0)
                 trend = _bend_map(curve, rows.time, visits) @ rows.gather(features).T
@@ -72,7 +52,7 @@ class Terms:
     def adjustment(self, rows: Rows) -> np.ndarray:
         """units x terms: the intercept, the time curve and the forced columns."""
         if self.by_subject:
-            visits = _Visits(rows)
+            visits = rows.visits
             parts = [visits.mean @ rows.forced, visits.slope @ rows.forced[:, self.forced_varies]]
         else:
             parts = [self.curve.columns(rows.time), rows.forced]
@@ -82,7 +62,7 @@ class Terms:
         """A new features x width x units array; the width is 2 for lines and otherwise 1."""
         if not self.by_subject:
             return rows.gather(self.features)[:, None, :]
-        visits = _Visits(rows)
+        visits = rows.visits
         values = (rows.values if self.features is None else rows.values[self.features]).T
         values = values[rows.positions]
         if self.trend is None:
@@ -102,7 +82,7 @@ class Terms:
         return np.hstack([self.adjustment(rows), columns.reshape(-1, columns.shape[2]).T])
 
 
-def _bend_map(curve: TimeCurve, time: np.ndarray, visits: _Visits) -> np.ndarray:
+def _bend_map(curve: TimeCurve, time: np.ndarray, visits: Visits) -> np.ndarray:
     """Maps a feature to its curve minus its line, both fitted within subjects, centred."""
     shape = np.column_stack([curve.columns(time), time])
     centred = visits.centre(shape)

@@ -1,8 +1,9 @@
-"""How time enters a model: as a curve through the time points, or as the paper's one slope."""
+"""How time enters a model: as a curve, as the paper's one slope, or as a line for each subject."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 MOST_KNOTS = 20
 ROWS_PER_KNOT = 5  # when times are too many, or too rarely repeated, for a knot each
@@ -55,3 +56,22 @@ class TimeCurve:
         hats = np.eye(len(self.knots))[1:]
         terms = [time if self.linear else np.interp(time, self.knots, hat) for hat in hats]
         return np.reshape(terms, (len(hats), len(time))).T
+
+
+class Visits:
+    """Per-subject means and least-squares slopes, as linear maps of the rows."""
+
+    def __init__(self, subject: np.ndarray, time: np.ndarray) -> None:
+        _, first, self.subject = np.unique(subject, return_index=True, return_inverse=True)
+        self.mean = self._map(1 / np.bincount(self.subject)[self.subject])
+        self.mean_time = self.mean @ time
+        offsets = self.centre(time - time[first][self.subject])
+        spread = np.bincount(self.subject, offsets**2)
+        self.seen_once = spread == 0
+        self.slope = self._map(offsets / np.where(self.seen_once, 1, spread)[self.subject])
+
+    def _map(self, weights: np.ndarray) -> sparse.csc_array:
+        return sparse.csc_array((weights, self.subject, np.arange(len(weights) + 1)))
+
+    def centre(self, columns: np.ndarray) -> np.ndarray:
+        return columns - (self.mean @ columns)[self.subject]

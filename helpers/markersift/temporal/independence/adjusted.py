@@ -1,6 +1,6 @@
 """A study's arrays with the intercept, time and forced columns projected out, once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -39,6 +39,13 @@ class Adjusted:
     has_classes: bool
     subject: np.ndarray
     time: np.ndarray
+
+    def with_target(self, y: np.ndarray) -> "Adjusted":
+        """The same study for another target; what is known of the features carries over."""
+        other = replace(self, y=y)
+        if "subject_axes" in vars(self):
+            vars(other)["subject_axes"] = self.subject_axes
+        return other
 
     @cached_property
     def response(self) -> np.ndarray:

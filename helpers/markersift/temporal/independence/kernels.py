@@ -207,6 +207,13 @@ def reml(
         residual_df = df - _eliminate(work, zero, last, size, COLLINEAR)
         for row in range(last):
             skip[row] = work[row, row] == 0
+        x = last - 1
+        # a feature adds nothing if it is collinear, or if the others leave nothing to explain
+        adds = (
+            last > 0
+            and not skip[x]
+            and work[last, last] + work[last, x] ** 2 / work[x, x] > COLLINEAR
+        )
         t, low, high = 0.0, 0.0, MOST_LOG_RATIO
         ratio = curvature = 0.0
         for _ in range(ROUNDS):
@@ -248,8 +255,7 @@ def reml(
             step = min(step, 2.0)
             t = t + step if low < t + step < high else (low + high) / 2
         out[1, test], out[2, test] = residual_df, ratio
-        x = last - 1
-        if last and not skip[x]:
+        if adds:
             out[0, test] = residual_df * jets[0, last, x] ** 2 / jets[0, x, x] / jets[0, last, last]
             if t > 0 and curvature > 0:
                 change = jets[1, last, last] / jets[0, last, last] - jets[1, x, x] / jets[0, x, x]

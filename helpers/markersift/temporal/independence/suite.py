@@ -35,7 +35,6 @@ def _fit_reml(study: Adjusted, sets: np.ndarray) -> np.ndarray:
 def mixed(study: Adjusted, sets: np.ndarray) -> Outcome:
     """A subject intercept by REML, refitted for each test; F with Satterthwaite's df."""
     statistic, df, _ = _fit_reml(study, sets)
-    statistic *= least_squares(study, sets).statistic > 0
     return Outcome(statistic, np.ones(len(sets)), df, np.zeros(len(sets)))
 
 
@@ -86,6 +85,7 @@ class Test:
     """A test, and the studies that it fits."""
 
     run: Callable[[Adjusted, np.ndarray], Outcome]
+    description: str
     for_classes: bool = False
     # For repeated measures: the within-subject correlation of the model on some features, and
     # the time ranks over which it decays (none if it does not).
@@ -98,10 +98,22 @@ class Test:
 
 # The first test that fits a study is its default.
 TESTS = {
-    "mixed": Test(mixed, correlation=_mixed_correlation),
-    "gee": Test(gee, correlation=_gee_correlation),
-    "gee_ar1": Test(partial(gee, ar1=True), correlation=partial(_gee_correlation, ar1=True)),
-    "linear": Test(least_squares),
-    "discriminant": Test(least_squares, for_classes=True),
-    "logistic": Test(logistic, for_classes=True),
+    "mixed": Test(
+        mixed,
+        "an F test in a random-intercept model (REML, Satterthwaite's degrees of freedom)",
+        correlation=_mixed_correlation,
+    ),
+    "gee": Test(
+        gee,
+        "a Wald test in an exchangeable GEE with a jackknife variance",
+        correlation=_gee_correlation,
+    ),
+    "gee_ar1": Test(
+        partial(gee, ar1=True),
+        "a Wald test in an AR(1) GEE with a jackknife variance",
+        correlation=partial(_gee_correlation, ar1=True),
+    ),
+    "linear": Test(least_squares, "a partial F test"),
+    "discriminant": Test(least_squares, "an F test of the class indicators", for_classes=True),
+    "logistic": Test(logistic, "a logistic likelihood-ratio test", for_classes=True),
 }
