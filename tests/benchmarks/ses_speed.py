@@ -1,4 +1,4 @@
-"""SES beside scikit-learn's lasso path and a statsmodels loop: one core, warm, whole public calls."""
+"""SES beside the lasso path and statsmodels and R loops: one core, warm, whole public calls."""
 
 import shutil
 import subprocess

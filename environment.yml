@@ -1,0 +1,46 @@
+name: markersift
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - charset-normalizer>=3.3
+  - dask-core>=2025.1
+  - distributed>=2025.1
+  - hypothesis>=6.100
+  - python-igraph>=1.0
+  - ipykernel>=6.29
+  - jinja2>=3.1
+  - joblib>=1.4
+  - jupyterlab>=4.2
+  - latex2mathml>=3.77
+  - lazy-loader>=0.4
+  - matplotlib-base>=3.10
+  - mistune>=3.1
+  - nbval>=0.11
+  - numba>=0.61
+  - numpy>=2.0
+  - openpyxl>=3.1
+  - pandas>=3.0
+  - papermill>=2.6
+  - pooch>=1.8
+  - pyarrow>=17
+  - pytest-xdist>=3.6
+  - pytest>=8
+  - pyyaml>=6
+  - rdata>=0.11
+  - requests>=2.31
+  - scikit-learn>=1.8
+  - scipy>=1.15
+  - seaborn>=0.13
+  - statsmodels>=0.14.5
+  - threadpoolctl>=3.5
+  - tqdm>=4.66
+  - typer>=0.15
+  - pip
+  - pip:
+      # conda-forge may lack these three in a recent enough version
+      - clevercsv>=0.8.2
+      - pyreadstat>=1.3.9
+      - python-calamine>=0.12
+      - -e .
