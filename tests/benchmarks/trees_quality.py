@@ -32,7 +32,7 @@ def told_the_noise(study):
     """The best method, and its mean L1, if it may pick a threshold for each range of noise."""
     ranges = pd.Series({label: str(s.noise_range) for label, s in study.settings.items()})
     groups = ranges.groupby(ranges).groups.values()
-    means = sum(study.best_thresholds(settings=group)["mean"] for group in groups) / len(groups)
+    means = sum(study.only(group).best_thresholds()["mean"] for group in groups) / len(groups)
     return means[list(trees.PAPER_METHODS)].agg(["idxmin", "min"])
 
 
@@ -94,7 +94,7 @@ def calibration(rng):
     print(f"\n95% intervals cover {np.mean(covered):.1%} of {len(covered)} correctly found edges.")
 
 
-def main(seed=2027):
+def main(seed=8151):
     compare(seed)
     no_tree(np.random.default_rng([seed, 1]))
     calibration(np.random.default_rng([seed, 2]))

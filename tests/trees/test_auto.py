@@ -27,7 +27,9 @@ def test_mean_distance_in_the_papers_settings(error, goal):
 def test_rare_linked_events_are_found_among_more_frequent_noise(unknown):
     rng = np.random.default_rng(1)
     truth = trees.Tree({"a": None, "b": "a", "c": "b"}, {"a": 0.25, "b": 0.6, "c": 0.5})
-    events = truth.sample(800, seed=rng).assign(**{f"N{i}": rng.random(800) < 0.35 for i in range(60)})
+    events = truth.sample(800, seed=rng).assign(
+        **{f"N{i}": rng.random(800) < 0.35 for i in range(60)}
+    )
     selection = ms.select_events(events.astype(float).mask(rng.random(events.shape) < unknown))
     assert selection.tree.parent == truth.parent
     assert selection.table.reason["c"].startswith("100% of samples with c have b")
@@ -57,6 +59,13 @@ def test_burden_alone_makes_no_tree_and_hides_none():
     assert "burden" in selection.note
     path = trees.Tree({0: None, 1: 0}, {0: 0.3, 1: 0.5}).sample(500, seed=rng)
     assert ms.select_events(np.hstack([path, background])).selected == [0, 1]
+
+
+def test_burden_is_seen_among_few_events():
+    rng = np.random.default_rng(1)
+    rates = rng.uniform(0.02, 0.15, 26) * np.where(rng.random((200, 1)) < 0.15, 4, 0.5)
+    kept = [ms.select_events(rng.random(rates.shape) < rates).selected for _ in range(20)]
+    assert sum(map(bool, kept)) <= 5
 
 
 def test_a_parent_of_many_is_not_taken_for_burden():

@@ -59,14 +59,23 @@ def test_the_eight_brodeur_thresholds():
 
 
 def test_recommended_thresholds(study):
-    rare, frequent = (study.best_thresholds(settings=half).threshold for half in (RARE, FREQUENT))
+    rare, frequent = (study.only(half).best_thresholds().threshold for half in (RARE, FREQUENT))
     assert study.best_thresholds().threshold["freq"] == 0.2
     # With 12 rare noise events 0.10 does better, so over all four settings the two nearly tie.
-    assert study.best_thresholds(settings=[1, 2]).threshold["lcliq"] == 0.05
+    assert study.only([1, 2]).best_thresholds().threshold["lcliq"] == 0.05
     assert rare["lcliq"] in (0.05, 0.1)
     assert frequent["lcliq"] == 0.2
-    assert frequent["mcliq"] == 0.15
-    assert study.best_thresholds(settings=[1, 2, 5, 6]).threshold["weight"] == 0.3
+    # For mcliq under frequent noise, 0.15 and 0.20 are within sampling error of each other.
+    assert frequent["mcliq"] in (0.15, 0.2)
+    assert study.only([1, 2, 5, 6]).best_thresholds().threshold["weight"] == 0.3
+
+
+def test_low_edge_probabilities_cost_the_cliques_their_sensitivity(study):
+    settings = {number: trees.paper_settings(16)[number] for number in range(9, 17)}
+    strong = trees.simulate_selectors(settings, replicates=40, methods=["lcliq", "mcliq"])
+    for label in ("lcliq 0.2", "mcliq 0.15"):
+        assert study.average("sensitivity")["mean"][label] < 0.55
+        assert strong.average("sensitivity")["mean"][label] > 0.75
 
 
 def test_the_ranking_of_the_methods(study):

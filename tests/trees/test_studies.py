@@ -73,3 +73,24 @@ def test_near_copies_are_merged_and_rare_events_are_not():
 
 def test_glioblastoma_arms_merge_into_chromosomes(glioblastoma):
     assert {"7p+/7q+", "10p-/10q-"} <= set(trees.merge_near_copies(glioblastoma))
+
+
+def test_a_drawable_selection_is_tightened_only_if_large(glioblastoma):
+    assert trees.select_drawable(glioblastoma, "freq").threshold == 0.2
+    assert 12 < len(trees.select_drawable(glioblastoma, "fisher").selected) < 18
+
+
+def test_a_setting_from_typed_numbers():
+    typed = trees.Setting.from_numbers({"samples": 200.0, "noise_high": 0.3})
+    assert typed == trees.Setting(samples=200, noise_range=(0, 0.3))
+    with pytest.raises(ms.InputError, match="Did you mean 'samples'"):
+        trees.Setting.from_numbers({"sample": 200})
+
+
+def test_a_study_goes_on_past_a_clique_limit():
+    dense = trees.Setting(noise_events=400, samples=200, noise_range=(0.25, 0.3))
+    study = trees.simulate_selectors(
+        {1: dense, 2: trees.Setting()}, replicates=2, methods=["lcliq"]
+    )
+    assert study.mean().loc["lcliq 0.05"].isna().tolist() == [True, False]
+    assert study.best_thresholds().threshold["lcliq"] > 0.05

@@ -51,18 +51,24 @@ def panels(contents: Mapping[str, tuple[SelectorStudy, Sequence[str], str]]) -> 
     return figure
 
 
-def roc(
-    study: SelectorStudy, settings: Sequence[Any] | None = None, ax: Axes | None = None
-) -> Axes:
+def roc(study: SelectorStudy, ax: Axes | None = None) -> Axes:
     """Mean sensitivity against the share of noise kept; a method's thresholds are joined."""
     ax = axes(ax, (5.2, 3.8))
-    found = study.average("sensitivity", settings).drop(index=list(BASELINES))
-    noise_kept = 1 - study.average("specificity", settings)["mean"]
+    found = study.average("sensitivity").drop(index=list(BASELINES))
+    noise_kept = 1 - study.average("specificity")["mean"]
     for number, (method, rows) in enumerate(found.groupby("method", sort=False)):
         ax.plot(noise_kept[rows.index], rows["mean"], label=method, **_look(str(method), number))
     ax.set(xlabel="1 - specificity", ylabel="Sensitivity", xlim=(-0.03, 1.03), ylim=(0, 1.03))
     ax.legend(loc="lower right", ncols=2, fontsize=8)
     return ax
+
+
+def roc_panels(studies: Mapping[str, SelectorStudy]) -> Figure:
+    """A row of `roc` plots, under their titles."""
+    figure = plt.figure(figsize=(4.7 * len(studies), 3.8))
+    for number, (title, study) in enumerate(studies.items(), start=1):
+        roc(study, figure.add_subplot(1, len(studies), number)).set_title(title)
+    return figure
 
 
 def setting_clusters(study: SelectorStudy, ax: Axes | None = None) -> Axes:

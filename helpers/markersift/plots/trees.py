@@ -24,11 +24,16 @@ from markersift.trees.support import TreeSupport
 MOST_NODES = 150
 MOST_SHOWN = 30
 _PALE = "#E8E8E8"
-_LEVEL_INCHES = 0.72
+_EDGE_INCHES = 0.5
 
 
 def _label(name: Any) -> str:
     return "root" if name is None else textwrap.fill(str(name), 14)
+
+
+def _half_height(name: Any) -> float:
+    """Of an event's box, in inches."""
+    return 0.11 + 0.075 * _label(name).count("\n")
 
 
 def _layout(fitted: Tree | TreeSupport) -> tuple[dict[Any, tuple[float, float]], float, float]:
@@ -48,8 +53,10 @@ def _layout(fitted: Tree | TreeSupport) -> tuple[dict[Any, tuple[float, float]],
             x[name] = (x[below[0]] + x[below[-1]]) / 2
     y = {None: 0.2}
     for name in model.order:
-        y[name] = y[model.parent[name]] + _LEVEL_INCHES
-    return {name: (x[name], y[name]) for name in y}, column * len(leaves), max(y.values()) + 0.25
+        parent = model.parent[name]
+        y[name] = y[parent] + _half_height(parent) + _EDGE_INCHES + _half_height(name)
+    height = max(y[name] + _half_height(name) for name in y) + 0.1
+    return {name: (x[name], y[name]) for name in y}, column * len(leaves), height
 
 
 def tree(fitted: Tree | TreeSupport, ax: Axes | None = None) -> Axes:
@@ -59,22 +66,19 @@ def tree(fitted: Tree | TreeSupport, ax: Axes | None = None) -> Axes:
     """
     place, width, height = _layout(fitted)
     ax = axes(ax, (width + 0.3, height + 0.2))
-    nodes = {}
     for name, (x, y) in place.items():
         fill, rim = (_PALE, "0.4") if name is None else ("#DCECF7", "C0")
         box = {"boxstyle": "round,pad=0.3", "facecolor": fill, "edgecolor": rim}
-        nodes[name] = ax.text(
-            x, y, _label(name), ha="center", va="center", bbox=box, parse_math=False, zorder=4
-        )
+        ax.text(x, y, _label(name), ha="center", va="center", bbox=box, parse_math=False, zorder=4)
     for name, edge in fitted.to_frame().to_dict("index").items():
         (x0, y0), (x1, y1) = place[edge["parent"]], place[name]
-        support, fork = edge.get("support", 1), y0 + 0.25 * _LEVEL_INCHES
+        support, fork = edge.get("support", 1), y0 + _half_height(edge["parent"]) + 0.08
         ax.plot([x0, x0, x1], [y0, fork, fork], color="0.3", linewidth=1)
-        arrow = {"arrowstyle": "-|>", "color": "0.3", "linewidth": 1, "shrinkA": 0, "shrinkB": 1}
-        arrow |= {"patchB": nodes[name].get_bbox_patch(), "ls": "-" if support >= 0.5 else ":"}
+        arrow = {"arrowstyle": "-|>", "color": "0.3", "linewidth": 1, "shrinkA": 0}
+        arrow |= {"shrinkB": 72 * _half_height(name), "ls": "-" if support >= 0.5 else ":"}
         ax.annotate("", (x1, y1), (x1, fork), arrowprops=arrow)
         chance = edge["probability"]
-        middle = fork + 0.2 * _LEVEL_INCHES
+        middle = fork + 0.15
         text = f"{chance:.2f}" if chance >= 0.01 else f"{chance:.1g}"
         ax.text(x1 + 0.04, middle, text, size=8, va="bottom" if "support" in edge else "center")
         if "support" in edge:
@@ -155,6 +159,10 @@ def cooccurrence(events: Any, clique: Selection, ax: Axes | None = None) -> Axes
     marked = np.array([name in clique.selected for name in counts.names])
     joined = (counts.joint >= clique.threshold) & (counts.joint > 0)
     shown = _shown(counts.frequency + joined.any(axis=1), marked)
+    # Spread the clique around the circle, or its edges would lie on top of each other.
+    others = (~marked[shown]).sum()
+    turns = [np.linspace(0, 1, size, endpoint=False) for size in (len(shown) - others, others)]
+    shown = shown[np.argsort(np.concatenate(turns), kind="stable")]
     angle = np.pi / 2 - 2 * np.pi * np.arange(len(shown)) / len(shown)
     points = np.column_stack([np.cos(angle), np.sin(angle)])
     pairs = np.argwhere(np.triu(joined[np.ix_(shown, shown)]))
@@ -165,11 +173,12 @@ def cooccurrence(events: Any, clique: Selection, ax: Axes | None = None) -> Axes
         lines = list(points[pairs[part]])
         ax.add_collection(LineCollection(lines, color=colour, linewidths=0.4 + 3 * strength[part]))
     fills = np.where(marked[shown], "C0", "0.6")
-    ax.scatter(*points.T, 15 + 250 * counts.frequency[shown], fills, edgecolors="white", zorder=3)
+    sizes = 15 + 250 * counts.frequency[shown]
+    ax.scatter(points[:, 0], points[:, 1], sizes, fills, edgecolors="white", zorder=3)
     for j, (x, y) in zip(shown, points, strict=True):
         turn = math.degrees(math.atan2(y, x)) + (180 if x < 0 else 0)
-        spoke = {"rotation": turn, "rotation_mode": "anchor", "ha": "right" if x < 0 else "left"}
-        ax.text(1.1 * x, 1.1 * y, str(counts.names[j]), va="center", parse_math=False, **spoke)
+        label = ax.text(1.1 * x, 1.1 * y, _label(counts.names[j]), va="center", parse_math=False)
+        label.set(rotation=turn, rotation_mode="anchor", ha="right" if x < 0 else "left")
     ax.set(xlim=(-1.3, 1.3), ylim=(-1.3, 1.3), aspect="equal")
     ax.set_axis_off()
     return ax
@@ -182,7 +191,8 @@ def methods_by_events(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """
     shown = table.iloc[:, np.sort(np.argsort(-table.sum().to_numpy(), kind="stable")[:MOST_SHOWN])]
     rows, columns = shown.shape
-    ax = axes(ax, (1.9 + 0.21 * columns, 0.8 + 0.2 * rows))
+    letters = max((len(str(name)) for name in shown.columns), default=0)
+    ax = axes(ax, (1.9 + 0.21 * columns, 0.3 + 0.08 * letters + 0.2 * rows))
     y, x = np.indices(shown.shape).reshape(2, -1)
     ax.scatter(x, y, 55, np.where(shown.to_numpy().ravel(), "C0", _PALE), linewidths=0)
     ax.set_xticks(range(columns), map(str, shown.columns), rotation=90, parse_math=False)

@@ -1,5 +1,6 @@
 from .comparison import added_noise_trial as added_noise_trial
 from .comparison import compare_selectors as compare_selectors
+from .comparison import select_drawable as select_drawable
 from .comparison import selection_table as selection_table
 from .copies import merge_near_copies as merge_near_copies
 from .copies import near_copies as near_copies
@@ -13,6 +14,7 @@ from .model import Tree as Tree
 from .registry import Verdict as Verdict
 from .registry import selector as selector
 from .selection import PAPER_METHODS as PAPER_METHODS
+from .selection import REFERENCE as REFERENCE
 from .selection import Selection as Selection
 from .selection import select_events as select_events
 from .simulation import Setting as Setting

@@ -40,16 +40,20 @@ def auto(counts: Counts) -> Verdict:
     Wrongly keeping an event and wrongly dropping it cost the same L1 distance, twice its
     frequency, so one half is the best cut.
     """
-    links = _nesting(counts)
+    links = plain = _nesting(counts)
     belongs, stands_alone = _posterior(counts, links)
-    first_answer = belongs > 0.5
-    burden = _burden_evidence(counts, ~most_frequent(counts, first_answer, MOST_EVENTS))
-    if burden.any():
-        links = replace(links, evidence=links.evidence - burden[links.child])
+    kept = first_answer = belongs > 0.5
+    background = ~most_frequent(counts, kept, MOST_EVENTS)
+    # Each event that burden explains joins the background, and so sharpens the measure of burden.
+    while (burden := _burden_evidence(counts, background)).any():
+        links = replace(plain, evidence=plain.evidence - burden[plain.child])
         belongs, stands_alone = _posterior(counts, links)
-    kept = belongs > 0.5
+        kept = belongs > 0.5
+        if (kept | background).all():
+            break
+        background |= ~kept
     parent, child, evidence = links.parent, links.child, links.evidence
-    in_tree = np.flatnonzero(kept[parent] & (kept[child] | (evidence > 0)))
+    in_tree = np.flatnonzero(kept[parent] & kept[child])
 
     def why(j: int) -> str:
         if not kept[j]:
@@ -59,7 +63,8 @@ def auto(counts: Counts) -> Verdict:
         own = in_tree[(parent[in_tree] == j) | (child[in_tree] == j)]
         link = own[evidence[own].argmax()] if len(own) else None
         if link is None or (stands_alone[j] and evidence[link] < math.log(len(kept))):
-            return f"in {counts.frequency[j]:.0%} of samples, which stands out from the noise"
+            rest = "which stands out from the noise" if stands_alone[j] else "with weak links too"
+            return f"in {counts.frequency[j]:.0%} of samples, {rest}"
         above, below = parent[link], child[link]
         return (
             f"{counts.both[below, above] / counts.first[below, above]:.0%} of samples with "

@@ -76,4 +76,6 @@ def _verdict(counts: Counts, threshold: float, members: Collection[int], clique:
         place = place if best[j] >= threshold else "in no clique"
         return f"{place}; most often with {partner}, in {best[j]:.1%} of samples"
 
-    return Verdict(kept, best, why, steps=counts.joint)
+    # Each step costs a whole search, so a scan of the thresholds moves by at least 0.001.
+    steps = np.where(counts.joint < 0.001, counts.joint, np.floor(1000 * counts.joint) / 1000)
+    return Verdict(kept, best, why, steps=steps)

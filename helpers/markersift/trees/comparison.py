@@ -1,16 +1,24 @@
 """All selectors side by side on real data, as in the case studies of Hainke et al."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from markersift.checks import as_table, check_number
+from markersift.trees.auto import MOST_EVENTS
 from markersift.trees.cliques import TooManyCliques
 from markersift.trees.counts import Counts, check_events
 from markersift.trees.registry import SELECTORS, Selector
-from markersift.trees.selection import PAPER_METHODS, Selection, loosening, select_from_counts
+from markersift.trees.selection import (
+    PAPER_METHODS,
+    Selection,
+    find_selector,
+    loosening,
+    select_from_counts,
+)
 
 METHODS = ("auto", *PAPER_METHODS)
 
@@ -34,6 +42,17 @@ def compare_selectors(events: Any, *, keep: int | None = None) -> dict[str, Sele
             except TooManyCliques:
                 selections[f"{method} {threshold or entry.strictest:g}"] = None
     return selections
+
+
+def select_drawable(events: Any, method: str) -> Selection:
+    """Select at the recommended threshold, or aim at 15 events if that would keep more."""
+    counts = check_events(events).count()
+    method, entry, _ = find_selector(method, None)
+    with suppress(TooManyCliques):
+        selection = select_from_counts(counts, method, None)
+        if len(selection.selected) <= MOST_EVENTS or not entry.recommended:
+            return selection
+    return select_from_counts(counts, method, None, MOST_EVENTS)
 
 
 def selection_table(selections: Mapping[str, Selection | None]) -> pd.DataFrame:

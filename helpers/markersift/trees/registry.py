@@ -13,8 +13,8 @@ from markersift.trees.counts import Counts
 class Verdict:
     """A selector's answer, with an entry per event.
 
-    `score` is in the units of the threshold, and `why(j)` words it for event j. If the selection
-    can change at thresholds other than the scores, `steps` lists them.
+    `score` is in the units of the threshold, and `why(j)` words it for event j. If an event's
+    score does not alone decide whether it passes, `steps` holds the thresholds worth trying.
     """
 
     kept: np.ndarray

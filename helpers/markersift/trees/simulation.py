@@ -1,13 +1,14 @@
 """Random trees, and data drawn from them among noise events, as in Hainke et al."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from itertools import product
 
 import igraph
 import numpy as np
 import pandas as pd
 
-from markersift.checks import check_number
+from markersift.checks import check_number, find_name
 from markersift.trees.counts import Events
 from markersift.trees.model import Seed, Tree, draw_patterns
 
@@ -37,6 +38,23 @@ class Setting:
         check_number("error", self.error, 0, 0.5)
         _check_range("edge_range", *self.edge_range)
         _check_range("noise_range", *self.noise_range)
+
+    @classmethod
+    def from_numbers(cls, numbers: Mapping[str, float]) -> "Setting":
+        """A setting from single numbers, as typed on a command line.
+
+        The names are the attributes', with edge_low, edge_high, noise_low and noise_high in place
+        of the two ranges.
+        """
+        values = asdict(cls())
+        for kind in ("edge", "noise"):
+            values[f"{kind}_low"], values[f"{kind}_high"] = values.pop(f"{kind}_range")
+        for name, value in numbers.items():
+            option = find_name(name, values, "design option")
+            values[option] = int(value) if value % 1 == 0 else value
+        for kind in ("edge", "noise"):
+            values[f"{kind}_range"] = values.pop(f"{kind}_low"), values.pop(f"{kind}_high")
+        return cls(**values)
 
 
 def _check_range(name: str, low: float, high: float) -> None:

@@ -1,8 +1,8 @@
 """The simulation study of Hainke et al.: every selector and threshold against a known tree."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.cluster.hierarchy import linkage
 
 from markersift.checks import InputError, check_number, find_name, find_names
 from markersift.evidence.parallel import map_tasks
+from markersift.trees.cliques import TooManyCliques
 from markersift.trees.distance import METRICS, all_distances
 from markersift.trees.fitting import tree_from_counts
 from markersift.trees.registry import SELECTORS, Selector
@@ -33,12 +34,18 @@ class SelectorStudy:
         "all events" and the "true events".
     scores : DataFrame
         A row per setting, replicate and selector: the three distances, sensitivity,
-        specificity, and `own_threshold` where a method computes one.
+        specificity, and `own_threshold` where a method computes one. If a clique search passes
+        its limit, that row is NaN, and so is every mean that would include it.
     """
 
     settings: dict[Any, Setting]
     selectors: pd.DataFrame
     scores: pd.DataFrame
+
+    def only(self, settings: Iterable[Any]) -> "SelectorStudy":
+        """The study cut to some of its settings."""
+        chosen = {label: self.settings[label] for label in settings}
+        return SelectorStudy(chosen, self.selectors, self.scores.loc[list(chosen)])
 
     def _by_cell(self, measure: str) -> Any:
         measure = find_name(measure, self.scores.columns, "measure")
@@ -49,25 +56,24 @@ class SelectorStudy:
 
     def mean(self, measure: str = "l1") -> pd.DataFrame:
         """Selectors x settings: the mean over the replicates."""
-        return self._as_grid(self._by_cell(measure).mean())
+        return self._as_grid(self._by_cell(measure).mean(skipna=False))
 
     def standard_error(self, measure: str = "l1") -> pd.DataFrame:
         """Selectors x settings: the standard error of `mean`."""
-        return self._as_grid(self._by_cell(measure).sem())
+        return self._as_grid(self._by_cell(measure).sem(skipna=False))
 
-    def average(self, measure: str = "l1", settings: Sequence[Any] | None = None) -> pd.DataFrame:
-        """By selector: the mean over some settings, or all, and its standard error."""
-        chosen = list(self.settings if settings is None else settings)
-        variance = (self.standard_error(measure)[chosen] ** 2).sum(axis=1, skipna=False)
-        mean = self.mean(measure)[chosen].mean(axis=1)
-        return self.selectors.assign(mean=mean, standard_error=np.sqrt(variance) / len(chosen))
+    def average(self, measure: str = "l1") -> pd.DataFrame:
+        """By selector: the mean over the settings, and its standard error."""
+        variance = (self.standard_error(measure) ** 2).sum(axis=1, skipna=False)
+        mean = self.mean(measure).mean(axis=1, skipna=False)
+        return self.selectors.assign(
+            mean=mean, standard_error=np.sqrt(variance) / len(self.settings)
+        )
 
-    def best_thresholds(
-        self, measure: str = "l1", settings: Sequence[Any] | None = None
-    ) -> pd.DataFrame:
+    def best_thresholds(self, measure: str = "l1") -> pd.DataFrame:
         """By method: the threshold of the lowest `average` distance (the paper's Table 2)."""
-        average = self.average(find_name(measure, METRICS, "distance"), settings)
-        best = average.groupby("method", sort=False)["mean"].idxmin()
+        average = self.average(find_name(measure, METRICS, "distance"))
+        best = average.dropna(subset="mean").groupby("method", sort=False)["mean"].idxmin()
         return average.loc[best].reset_index().set_index("method")
 
     def recommended(self) -> list[str]:
@@ -81,12 +87,12 @@ class SelectorStudy:
 
     def cluster_settings(self) -> np.ndarray:
         """SciPy's average-linkage matrix of the settings, by their mean L1 under each selector."""
-        return linkage(self.mean().drop(index=list(BASELINES)).T, "average")
+        return linkage(self.mean().drop(index=list(BASELINES)).dropna().T, "average")
 
     def to_frame(self) -> pd.DataFrame:
         """A row per selector and setting, with the mean and standard error of each measure."""
         cells = self.scores[list(MEASURES)].groupby(["selector", "setting"], sort=False)
-        return cells.mean().join(cells.sem().add_suffix("_se"))
+        return cells.mean(skipna=False).join(cells.sem(skipna=False).add_suffix("_se"))
 
     def __repr__(self) -> str:
         best = self.best_thresholds().drop(columns="selector").sort_values("mean").round(3)
@@ -150,18 +156,25 @@ def _score(
     setting, seed = draw
     events, truth = draw_events(setting, np.random.default_rng(seed))
     counts, split = events.count(), setting.true_events
-    answers = []
-    for entry, threshold in runs:
-        verdict = entry.apply(counts, threshold)
-        answers.append((entry.choose(counts, verdict), verdict.own_threshold))
     columns = np.arange(len(events.names))
-    answers += [(columns >= 0, None), (columns < split, None)]
-    measures = {}
-    for key, kept in {kept.tobytes(): kept for kept, _ in answers}.items():  # many runs agree
-        noise = setting.noise_events
-        measures[key] = (
+
+    @cache  # many runs keep the same events
+    def measures(mask: bytes) -> tuple[float, ...]:
+        kept, noise = np.frombuffer(mask, dtype=bool).copy(), setting.noise_events
+        return (
             *all_distances(truth, tree_from_counts(counts, kept)),
             np.count_nonzero(kept[:split]) / split,
             1 - np.count_nonzero(kept[split:]) / noise if noise else np.nan,
         )
-    return np.array([(*measures[kept.tobytes()], own) for kept, own in answers], dtype=float)
+
+    rows: list[tuple[float | None, ...]] = []
+    for entry, threshold in runs:
+        try:
+            verdict = entry.apply(counts, threshold)
+        except TooManyCliques:
+            rows.append((None,) * (len(MEASURES) + 1))
+        else:
+            kept = entry.choose(counts, verdict)
+            rows.append((*measures(kept.tobytes()), verdict.own_threshold))
+    rows += [(*measures(kept.tobytes()), None) for kept in (columns >= 0, columns < split)]
+    return np.array(rows, dtype=float)

@@ -77,10 +77,17 @@ def bootstrap_tree(
     child = np.array([column[name] for name in tree.order], dtype=int)
     parent = np.array([column[tree.parent[name]] for name in tree.order], dtype=int)
     low, high = _exact_interval(counts, parent, child, level)
-    edges = tree.to_frame().drop(columns="overall")
-    edges = edges.assign(low=low, high=high, support=shares[child, parent - ROOT])
     names = pd.Index(column, dtype=object, name="parent", tupleize_cols=False)
-    return TreeSupport(tree, edges, pd.DataFrame(shares[child], edges.index, names), draws)
+    index = pd.Index(tree.order, name="event", tupleize_cols=False)
+    values = {
+        "parent": pd.Series(names[parent - ROOT], index, dtype=object),
+        "probability": np.array([tree.probability[name] for name in tree.order]),
+        "low": low,
+        "high": high,
+        "support": shares[child, parent - ROOT],
+    }
+    edges = pd.DataFrame(values, index)
+    return TreeSupport(tree, edges, pd.DataFrame(shares[child], index, names), draws)
 
 
 def _parent_tally(events: Events, draws: int, rng: np.random.Generator) -> np.ndarray:
@@ -92,7 +99,8 @@ def _parent_tally(events: Events, draws: int, rng: np.random.Generator) -> np.nd
     for done in range(0, draws, batch):
         counts = patterns.count(rng.multinomial(len(which), shares, min(batch, draws - done)))
         parents, _ = best_parents(counts.both, counts.first, counts.total, np.ones(n, dtype=bool))
-        np.add.at(tally, (np.arange(n), parents - UNSEEN), 1.0)
+        cells = parents - UNSEEN + tally.shape[1] * np.arange(n)
+        tally += np.bincount(cells.ravel(), minlength=tally.size).reshape(tally.shape)
     return tally[:, ROOT - UNSEEN :]
 
 
