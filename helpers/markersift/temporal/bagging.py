@@ -119,7 +119,8 @@ def bagged_ses(
     Parameters
     ----------
     bags, share : int, float
-        The number of subsamples, and the share of the subjects in each.
+        The number of subsamples, and their size: the share of the subjects that is kept, beyond
+        those whose worth the time term and the forced columns use up.
     permutations : int
         Permuted targets. 19 are the fewest that give a 5% level; with 0 it only predicts.
     jobs : int
@@ -143,7 +144,7 @@ def bagged_ses(
     opened = open_selector(design)
     targets = with_permuted_targets(opened, permutations, seed)
     task = partial(select_in_bag, design, targets, alpha=alpha, max_k=max_k)
-    found = map_tasks(task, subsamples(design, bags, share, seed), jobs=jobs, label="subsamples")
+    found = map_tasks(task, subsamples(opened, bags, share, seed), jobs=jobs, label="subsamples")
 
     tallies = []
     for place, selector in enumerate(selectors(design, np.arange(len(design.y)), targets)):

@@ -18,9 +18,10 @@ from markersift.temporal.independence.adjusted import orthonormal
 from markersift.temporal.models import Model
 from markersift.temporal.terms import Terms
 
-PENALTIES = np.geomspace(1, 0.01, 40)  # as shares of the smallest penalty that selects nothing
+PENALTIES = np.geomspace(1, 0.001, 52)  # as shares of the smallest penalty that selects nothing
+USUAL_END = 0.01  # below this, a path goes on only while its model is far from saturated
 TOLERANCE = 1e-3  # of the optimality conditions, relative to the penalty
-NEWCOMERS = 20  # features that join the working set at a time, at least
+NEWCOMERS = 100  # features that may join the working set at a time, besides doubling it
 MOST_ALTERNATIONS = 20
 
 
@@ -156,15 +157,15 @@ def follow_path(
         working, limit = active, penalty * (1 + TOLERANCE) + 1e-9
         while True:
             pull[working] = 0
-            newcomers = np.flatnonzero(pull > limit)
-            if len(newcomers) > (most := NEWCOMERS + len(active)):
-                newcomers = newcomers[np.argpartition(-pull[newcomers], most)[:most]]
-            if not len(newcomers) and (working is not active or not len(active)):
+            if pull.max() <= limit and (working is not active or not len(active)):
                 break
-            working = np.union1d(working, newcomers)
+            newcomers = np.flatnonzero(pull > 0.9 * limit)  # near misses often enter next
+            if len(newcomers) > (most := NEWCOMERS + len(working)):
+                newcomers = newcomers[np.argpartition(-pull[newcomers], most)[:most]]
+            working = np.concatenate([working, newcomers])
             fitted[working] = fit.solve(columns[working], fitted[working], penalty)
             pull = _pull(columns, fit.residuals)
-        active = working[fitted[working].any(axis=(1, 2))]
+        active = np.sort(working[fitted[working].any(axis=(1, 2))])
         yield Step(active, fitted[active], fit.free, fit.residuals.copy())
 
 
@@ -178,7 +179,7 @@ def _standardise(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def lasso_models(design: Design) -> tuple[list[Model], list[np.ndarray], bool]:
-    """The study's rival at each of PENALTIES: models, their features, and whether all converged."""
+    """The study's rival along PENALTIES: models, their features, and whether all converged."""
     terms, rows, y = Terms.learn(design), design.rows, design.unit_y
     adjustment, raw = terms.adjustment(rows), terms.feature_columns(rows)
     basis, (columns, maps) = orthonormal(adjustment.T), _standardise(raw)
@@ -193,7 +194,11 @@ def lasso_models(design: Design) -> tuple[list[Model], list[np.ndarray], bool]:
     else:
         scale = y.std() or 1.0
         fit = LinearFit(basis, y / scale, np.r_[starts, len(y)], None if mixed else 0.0)
-    steps = list(follow_path(fit, columns, PENALTIES))
+    steps = []
+    for share, step in zip(PENALTIES, follow_path(fit, columns, PENALTIES), strict=True):
+        steps.append(step)
+        if share < USUAL_END and 2 * len(step.features) * raw.shape[1] > len(y) - len(basis):
+            break
 
     used = np.unique(np.concatenate([step.features for step in steps]))
     terms, means = Terms.learn(design, used), raw[used].mean(axis=2).ravel()

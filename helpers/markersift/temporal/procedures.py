@@ -64,7 +64,7 @@ def _ses(selector: Selector, grid: Grid, *, guard: bool) -> list[Fitted]:
 
 def _bagged(selector: Selector, grid: Grid) -> list[Fitted]:
     design, setting = selector.design, grid.settings[0]
-    bags = subsamples(design, BAGS, SHARE, grid.seed)
+    bags = subsamples(selector, BAGS, SHARE, grid.seed)
     picks = [select_in_bag(design, design.y[None], rows, **setting)[0] for rows in bags]
     models = [fit_model(design, selector.study, features) for features in picks]
     return [Fitted(setting, models, np.unique(np.concatenate(picks)))]
@@ -72,9 +72,10 @@ def _bagged(selector: Selector, grid: Grid) -> list[Fitted]:
 
 def _lasso(selector: Selector, grid: Grid) -> list[Fitted]:
     models, used, converged = lasso_models(selector.design)
+    places = np.minimum(np.arange(len(PENALTIES)), len(models) - 1)  # a path may end early
     return [
-        Fitted({"penalty": share}, [model], features, converged)
-        for share, model, features in zip(PENALTIES, models, used, strict=True)
+        Fitted({"penalty": share}, [models[place]], used[place], converged)
+        for share, place in zip(PENALTIES, places, strict=True)
     ]
 
 

@@ -44,8 +44,14 @@ def paper_folds(design: Design, count: int, seed: int) -> list[Fold]:
     return unit_folds(design.rows.time, count, np.random.default_rng(seed))
 
 
-def subsamples(design: Design, count: int, share: float, seed: int) -> list[np.ndarray]:
-    """Rows of random subjects. They ignore the target, so permuted targets can share them."""
+def subsamples(selector: Selector, count: int, share: float, seed: int) -> list[np.ndarray]:
+    """Rows of random subjects. They ignore the target, so permuted targets can share them.
+
+    They keep `share` of the residual degrees of freedom. That share of the subjects would leave
+    next to none where a time curve takes half of them.
+    """
+    design, study = selector.design, selector.study
+    share = 1 - (1 - share) * study.df / len(study.y)
     rng, strata = np.random.default_rng(seed), _time_strata(design)
     return [subsample_rows(design.rows.subject, share, rng, strata) for _ in range(count)]
 

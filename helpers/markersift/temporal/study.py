@@ -1,10 +1,10 @@
 """The paper's experiments: many random target genes, and time against the number of features."""
 
-import timeit
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from time import process_time
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -106,32 +106,34 @@ def time_methods(
     *,
     time: Any = None,
     subject: Any = None,
+    forced: Any = (),
+    tests: Any = None,
     sizes: Sequence[int] = (250, 500, 1000, 2000),
     seed: int = 0,
 ) -> pd.DataFrame:
     """CPU seconds against the number of random features, as in the paper's Figure 2a.
 
-    There is a column for the published search over its six settings with each test that fits the
-    study, and one for the lasso's whole path. Time is linear, and each figure is the faster of
-    two runs. Sizes beyond the table's are cut to it.
+    There is a column for the published search over its six settings with each of `tests` (by
+    default all that fit the study), and one for the lasso's whole path. Time is linear. Sizes
+    beyond the table's are cut to it.
     """
     grid = Grid.check((0.05, 0.1), (3, 4, 5), seed)
     design = check_design(
-        X, y, time=time, subject=subject, forced=(), test="auto", time_effect="linear"
+        X, y, time=time, subject=subject, forced=forced, test="auto", time_effect="linear"
     )
-    order, seconds = np.random.default_rng(seed).permutation(len(design.names)), {}
+    fitting = fitting_tests(design.scenario, design.has_classes)
+    tests = find_names(tests, fitting, "fitting test") or fitting
+    order, seconds = np.random.default_rng(seed).permutation(len(design.names)), []
     for size in sizes:
         check_number("each size", size, 1, whole=True)
+    for size in [1, *sizes]:  # the first round loads the compiled code
         part = narrow(design, np.sort(order[:size]))
-        runs = {
-            f"SES, {test}": partial(_search_grid, replace(part, test=test), grid)
-            for test in fitting_tests(design.scenario, design.has_classes)
-        } | {rival_name(design): partial(lasso_models, part)}
-        seconds[len(part.names)] = {
-            name: min(timeit.repeat(run, timer=process_time, repeat=2, number=1))
-            for name, run in runs.items()
-        }
-    return pd.DataFrame(seconds).T.rename_axis("features")
+        runs: dict[str, Callable[[], object]]
+        runs = {f"SES, {t}": partial(_search_grid, replace(part, test=t), grid) for t in tests}
+        runs[rival_name(design)] = partial(lasso_models, part)
+        times = {name: timeit(run, timer=process_time, number=1) for name, run in runs.items()}
+        seconds.append({"features": len(part.names)} | times)
+    return pd.DataFrame(seconds[1:]).drop_duplicates("features").set_index("features")
 
 
 def _search_grid(design: Design, grid: Grid) -> None:
