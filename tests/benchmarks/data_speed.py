@@ -56,6 +56,7 @@ def main():
         "55,000 x 250, counts": lambda: rng.poisson(
             rng.lognormal(3, 2, (55_000, 1)), (55_000, 250)
         ),
+        "55,000 x 250, Windows line ends": lambda: rng.normal(8, 2, (55_000, 250)).round(4),
         "44 x 50,000": lambda: rng.normal(8, 2, (44, 50_000)).round(4),
         "100 x 20": lambda: rng.normal(8, 2, (100, 20)).round(4),
     }
@@ -65,6 +66,8 @@ def main():
         for job, make in jobs.items():
             values = make()
             write(path, values)
+            if "Windows" in job:
+                path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
             assert np.array_equal(read_table(path).iloc[:, 1:], values)
             ours = seconds(read_table, path)
             peer, name = min((seconds(read, path), name) for name, read in PEERS.items())

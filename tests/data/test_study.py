@@ -182,7 +182,7 @@ def test_where_and_time_labels(load, logs, sheet):
     sheet["day"] = sheet["day"].replace("Day0", "baseline")
     study = load(logs, where={"Mouse": ["11", "47"]}, time_labels={"baseline": "-24 h"})
     assert (study.time.tolist(), study.time.name) == ([-24, 96, 192] * 2, "day (hours)")
-    assert load(logs, time="").time is None
+    assert load(logs, time="none").time is None
 
 
 @pytest.mark.parametrize(

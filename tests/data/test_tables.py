@@ -188,9 +188,10 @@ def test_limits(write, tmp_path, monkeypatch):
     style=st.sampled_from([(",", "."), ("\t", "."), (";", ","), ("\t", ","), (";", ".")]),
     labels=st.lists(st.text('ab é,;"\n', min_size=1).map(lambda s: f"x{s}x"), min_size=1),
     tall=st.booleans(),
+    ending=st.sampled_from(["\n", "\r\n"]),
 )
 def test_both_splitters_read_what_pandas_wrote(
-    write, monkeypatch, seed, width, style, labels, tall
+    write, monkeypatch, seed, width, style, labels, tall, ending
 ):
     rng = np.random.default_rng(seed)
     values = rng.normal(0, 10.0 ** rng.integers(-6, 6, width), (30, width))
@@ -199,7 +200,7 @@ def test_both_splitters_read_what_pandas_wrote(
     table.insert(0, "note", rng.choice([" ".join(label.split()) for label in labels], 30))
     monkeypatch.setattr(delimited, "TALL_ROWS", 1 if tall else 1000)
     stream = io.StringIO()
-    table.to_csv(stream, index=False, sep=style[0], decimal=style[1])
+    table.to_csv(stream, index=False, sep=style[0], decimal=style[1], lineterminator=ending)
     pd.testing.assert_frame_equal(read_table(write(stream.getvalue())), table, check_exact=True)
 
 
@@ -209,6 +210,9 @@ def test_late_text_in_a_tall_matrix(write):
     read = read_table(write(table.to_csv(index=False)))
     assert read.loc[1400, "s7"] == "failed"
     assert read["s6"].sum() == 2250
+    clean = read_table(write(table.iloc[:1400].to_csv(index=False)))
+    clean.loc[0, "s7"] = 0  # pyarrow's own buffers are read-only
+    assert clean["s7"].sum() == 1399 * 1.5
 
 
 def test_gene_sets(write):

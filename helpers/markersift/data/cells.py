@@ -93,8 +93,6 @@ def _read_block(
     cells: pa.Array, rows: int, decimal: str | None, id_columns: list[int]
 ) -> tuple[np.ndarray, np.ndarray]:
     """A block's values, a column to a row, and which of its columns must stay text."""
-    if cells.type != pa.string():
-        return cells.to_numpy().reshape(1, rows), np.zeros(1, dtype=bool)
     numbers, is_text = _to_numbers(cells, decimal)
     block = numbers.reshape(-1, rows)
     stays_text = (_flags(pc.starts_with(cells, "0"), rows) & (block >= 1)).any(axis=1)
@@ -113,9 +111,17 @@ def _read_block(
     return block, stays_text
 
 
+def _whole_if_possible(values: np.ndarray) -> np.ndarray:
+    if not values[0].is_integer():
+        return values
+    with np.errstate(invalid="ignore"):
+        integers = values.astype(np.int64)
+    return integers if (integers == values).all() else values
+
+
 def typed_table(
     blocks: Iterable[pa.Array],
-    shape: tuple[int, int],
+    rows: int,
     decimal: str | None,
     id_columns: Collection[int],
     record: Preparation,
@@ -124,31 +130,24 @@ def typed_table(
 
     A column is numeric if all its cells are numbers or gaps, and none is an id such as 035.
     """
-    rows, width = shape
-    values = np.empty((width, rows))
-    whole = np.zeros(width, dtype=bool)
-    texts, start = {}, 0
+    parts, apart, start = [], {}, 0
     for cells in blocks:
+        if cells.type != pa.string():  # a column that pyarrow has converted
+            apart[start] = _whole_if_possible(np.require(cells.to_numpy(), requirements="W"))
+            start += 1
+            continue
         stop = start + len(cells) // rows
         ids = [place - start for place in id_columns if start <= place < stop]
         block, stays_text = _read_block(cells, rows, decimal, ids)
-        values[start:stop] = block
         for column in np.flatnonzero(stays_text):
-            texts[start + column] = _to_text(cells.slice(column * rows, rows))
-        maybe = np.flatnonzero(block[:, 0] == np.rint(block[:, 0]))
-        with np.errstate(invalid="ignore"):
-            integers = block[maybe].astype(np.int64)
-        exact = (integers == block[maybe]).all(axis=1)
-        whole[start + maybe[exact]] = True
-        values.view(np.int64)[start + maybe[exact]] = integers[exact]  # in place, to spare memory
+            apart[start + int(column)] = _to_text(cells.slice(column * rows, rows))
+        whole = ((block == np.rint(block)) & (np.abs(block) < 2**53)).all(axis=1)
+        for chosen, dtype in ((whole & ~stays_text, np.int64), (~whole & ~stays_text, np.float64)):
+            if chosen.any():
+                places = start + np.flatnonzero(chosen)
+                parts.append(pd.DataFrame(block[chosen].astype(dtype).T, None, places, copy=False))
         start = stop
     if decimal == ",":
         record.add("Decimal commas", 1, "numbers such as 1,5 were read as 1.5")
-    numeric = ~np.isin(np.arange(width), list(texts))
-    parts = [pd.DataFrame(texts, index=pd.RangeIndex(rows))]
-    for chosen, dtype in ((numeric & whole, np.int64), (numeric & ~whole, np.float64)):
-        if len(columns := np.flatnonzero(chosen)):
-            run = columns[-1] - columns[0] + 1 == len(columns)
-            part = values[columns[0] : columns[-1] + 1] if run else values[columns]
-            parts.append(pd.DataFrame(part.view(dtype).T, None, columns, copy=False))
+    parts.append(pd.DataFrame(apart, index=pd.RangeIndex(rows), copy=False))
     return pd.concat(parts, axis=1).sort_index(axis=1)

@@ -22,7 +22,7 @@ from markersift.data.names import is_id_name, name_shape
 HEAD_CHARACTERS = 100_000
 HEAD_LINES = 8
 EDGE_COLUMNS = 100
-OUTER_COLUMNS = 5
+OUTER_COLUMNS = 3
 BLOCK_CELLS = 50_000
 # pyarrow's reader pays for each column and Python's for each cell, so each has its tables.
 TALL_ROWS = 1000
@@ -32,7 +32,7 @@ SUMMARY_ROW = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE
 
 
 def parse_text(
-    text: str,
+    text: bytes,
     name: str,
     record: Preparation,
     holds_ids: Callable[[str], bool],
@@ -40,7 +40,7 @@ def parse_text(
     delimiter: str | None = None,
     decimal: str | None = None,
 ) -> pd.DataFrame:
-    """The table in `text`. Its column names are cleaned, but may be blank or repeated."""
+    """The table in UTF-8 `text`. Its column names are cleaned, but may be blank or repeated."""
     head = _head_lines(text)
     delimiter = delimiter or _find_delimiter(head)
     check_size(name, columns=max((line.count(delimiter) for line in head), default=0))
@@ -59,21 +59,19 @@ def parse_text(
         header_lines = found[place + 1][0]
         record.name("Row of units skipped", list(filter(None, below.pop(0))))
     header = _with_corner([clean_text(label) for label in header], below, name, record)
-    start, stop = sum(map(len, head[:header_lines])), _table_end(text, delimiter, header, record)
+    start, stop = 0, _table_end(text, delimiter, header, record)
+    for _ in range(header_lines):
+        start = text.find(b"\n", start) + 1 or len(text)
     if start >= stop:
         raise InputError(f"{name} has a header but no rows of data.")
-    rows, width = text.count("\n", start, stop) + 1, len(header)
+    rows, width = text.count(b"\n", start, stop) + 1, len(header)
     check_size(name, cells=rows * width)
     edges = {*range(min(width, EDGE_COLUMNS)), *range(max(width - EDGE_COLUMNS, 0), width)}
     id_columns = {column for column in edges if holds_ids(header[column])}
     columns = None
     if rows >= TALL_ROWS and delimiter != " " and ' "' not in "".join(head):
-        skipped = len(text[:start].encode()), len(text[stop:].encode())
-        body = pa.py_buffer(text.encode())
-        body = body[skipped[0] : len(body) - skipped[1]]
         plain = _plain_columns(below, delimiter, width) - id_columns
-        columns = _split_tall(body, delimiter, (rows, width), plain)
-        del body
+        columns = _split_tall(pa.py_buffer(text)[start:stop], delimiter, (rows, width), plain)
     if columns is None:
         lines = _lines(text, start, stop)
         columns = _split_any(lines, delimiter, width, name, header_lines, record)
@@ -84,18 +82,18 @@ def parse_text(
     sample = [block[::step] for block in columns if block.type == pa.string()]
     sample.append(pa.array([cell for row in below[:20] for cell in row[:100]], pa.string()))
     decimal = decimal or decimal_mark(pa.chunked_array(sample), delimiter)
-    table = typed_table(columns, (rows, width), decimal, id_columns, record)
+    table = typed_table(columns, rows, decimal, id_columns, record)
     return table.set_axis(header, axis=1)
 
 
-def _lines(text: str, start: int, stop: int) -> Iterator[str]:
+def _lines(text: bytes, start: int, stop: int) -> Iterator[str]:
     while start < stop:
-        end = text.find("\n", start, stop) + 1 or stop
-        yield text[start:end]
+        end = text.find(b"\n", start, stop) + 1 or stop
+        yield text[start:end].decode().replace("\r\n", "\n")
         start = end
 
 
-def _head_lines(text: str) -> list[str]:
+def _head_lines(text: bytes) -> list[str]:
     """The opening comments, and enough further lines to show the layout."""
     head: list[str] = []
     size = count = 0
@@ -115,15 +113,16 @@ def _rows(lines: Iterator[str], delimiter: str, *, strict: bool) -> Any:
 
 
 def _find_delimiter(head: list[str]) -> str:
-    from clevercsv import Detector
-
     if head and (declared := re.fullmatch(r'"?sep=(.)"?\n', head[0])):
         return declared[1]
     lines = [line.strip("\n") for line in head if line.strip() and line[0] != "#"][:20]
     share = {mark: sum(mark in line for line in lines) / max(len(lines), 1) for mark in "\t,;| "}
-    if share["\t"] > 0.5:  # cells of tab-separated files hold lists, with any of the other marks
-        return "\t"
     marks = [mark for mark in "\t,;|" if share[mark] > 0.2] or [" "] * (share[" "] == 1)
+    # A tab comes first: cells of tab-separated files hold lists, with any of the other marks.
+    if marks and share[marks[0]] > 0.5 and (len(marks) == 1 or marks[0] == "\t"):
+        return marks[0]
+    from clevercsv import Detector
+
     # What stands in quotes says nothing about the delimiter, and may have been cut short.
     sample = re.sub(r'(?m)"[^"\n]*("|$)', "text", "\n".join(line[:500] for line in lines))
     dialect = Detector().detect(sample, delimiters=marks) if marks else None
@@ -195,12 +194,12 @@ def _holds_units(row: list[str], following: list[str]) -> bool:
     )
 
 
-def _table_end(text: str, delimiter: str, header: list[str], record: Preparation) -> int:
+def _table_end(text: bytes, delimiter: str, header: list[str], record: Preparation) -> int:
     """Where the data ends, before blank lines, comments and rows of totals."""
     stop = len(text)
     while stop > 0:
-        start = text.rfind("\n", 0, stop) + 1
-        line = text[start:stop].lstrip(delimiter + ' "')
+        start = text.rfind(b"\n", 0, stop) + 1
+        line = text[start:stop].decode().rstrip("\r").lstrip(delimiter + ' "')
         label = line.partition(delimiter)[0].strip(' "')
         is_note = label.startswith(("#", "```")) and delimiter not in line.rstrip(delimiter)
         if SUMMARY_ROW.fullmatch(label) or (is_note and len(header) > 1):
@@ -228,7 +227,7 @@ def _split_tall(
     try:
         table = pyarrow.csv.read_csv(
             body,
-            pyarrow.csv.ReadOptions(column_names=list(types), block_size=max(1 << 21, width << 12)),
+            pyarrow.csv.ReadOptions(column_names=list(types), block_size=max(1 << 20, width << 12)),
             pyarrow.csv.ParseOptions(delimiter=delimiter),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,

@@ -1,9 +1,11 @@
 """Files to bytes and text, within the size limits."""
 
 import bz2
+import codecs
 import gzip
 import lzma
 import os
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -74,19 +76,21 @@ def read_bytes(path: Path) -> bytes:
     return b"".join(pieces)
 
 
-def decode(content: bytes, name: str) -> str:
-    """Text with Unix line ends."""
+def as_utf8(content: bytes, name: str) -> bytes:
+    """Text as UTF-8, whose lines end in LF or CRLF. Large tables are parsed from these bytes."""
     matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=100)
     match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
-    if match is None or "\0\0" in (text := str(match))[:10_000]:
+    if match is not None:
+        content = content if match.encoding == "utf_8" else str(match).encode()
+    if match is None or b"\0\0" in content[:10_000]:
         raise InputError(
             f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8."
         )
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return text.replace("\0", "")
+    if b"\r" in content:
+        content = re.sub(rb"\r(?!\n)", b"\n", content)
+    return content.removeprefix(codecs.BOM_UTF8).replace(b"\0", b"")
 
 
 def read_text(path: Path) -> str:
-    """A file's text, unpacked and decoded."""
-    return decode(read_bytes(path), path.name)
+    """A file's text, unpacked and with Unix line ends."""
+    return as_utf8(read_bytes(path), path.name).decode().replace("\r\n", "\n")

@@ -128,7 +128,9 @@ def _read_record(path: Path, record: Preparation) -> tuple[list[str], pd.DataFra
             f"the counts from the series' supplementary files ({name_some(files) or 'see GEO'}), "
             "and give them as `data`, with a sample sheet as `samples`."
         )
-    table = parse_text(body, path.name, record, lambda _: False, delimiter="\t", decimal=".")
+    table = parse_text(
+        body.encode(), path.name, record, lambda _: False, delimiter="\t", decimal="."
+    )
     declared = re.search(r"(?i)!dataset_(?:maximum_probes|feature_count) = (\d+)", above)
     if not marked and declared and len(table) < int(declared[1]):
         raise InputError(
@@ -203,7 +205,7 @@ def _sheet(columns: dict[str, dict[str, str]], index: pd.Index) -> pd.DataFrame:
     sheet = pd.DataFrame(index=index)
     for name, labels in columns.items():
         cells = pa.array([labels.get(sample) for sample in index], pa.string())
-        as_numbers = typed_table([cells], (len(index), 1), ".", {0}, Preparation())[0]
+        as_numbers = typed_table([cells], len(index), ".", {0}, Preparation())[0]
         sheet[name] = (as_ids(as_numbers) if is_id_name(name) else as_numbers).set_axis(index)
     return sheet
 

@@ -80,7 +80,7 @@ def load_study(
         A sample sheet, matched by id. Its columns are never candidate features.
     target, time, subject : str
         Columns; the target may also be a feature or a gene symbol. None takes a dataset's default,
-        and "" says that there is no time or no subject.
+        and "none" says that there is no time or no subject.
     forced : list of str
         Columns or features that are always in the model.
     where, columns
@@ -185,12 +185,11 @@ def _settle_roles(
             known = [*source.samples.columns, *source.features.columns[:8]]
             raise InputError(
                 f"Name the {role} column of {source.name} with the parameter `{role}`"
-                + (' ("" if there is none)' if role == "time" else "")
+                + (' ("none" if there is none)' if role == "time" else "")
                 + f". Its columns include {name_some(known, 20)}."
             )
-        if name == "" and role == "target":
-            raise InputError("The target is blank. Name a column or a gene.")
-        if chosen := default if name is None else name:
+        chosen = default if name is None else name
+        if chosen is not None and (role == "target" or fold_name(chosen) not in ("", "none")):
             roles[role] = chosen
     return roles
 
@@ -305,6 +304,6 @@ def _check_independent(sheet: pd.DataFrame) -> None:
         if len(again := ids[ids.duplicated()]):
             raise InputError(
                 f"Column {name!r} repeats {name_some(as_ids(again).unique(), 3)}, so samples share "
-                f'subjects. Set subject to {name!r} for a longitudinal analysis, or to "" if '
+                f'subjects. Set subject to {name!r} for a longitudinal analysis, or to "none" if '
                 "the samples are independent."
             )

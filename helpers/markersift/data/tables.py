@@ -13,7 +13,7 @@ from markersift.checks import InputError, find_name, fold_name
 from markersift.data.cells import clean_text
 from markersift.data.dataset import Preparation
 from markersift.data.delimited import parse_text
-from markersift.data.files import PathLike, check_size, decode, existing_file, read_bytes
+from markersift.data.files import PathLike, as_utf8, check_size, existing_file, read_bytes
 from markersift.data.names import is_id_name, number_repeats
 
 WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -56,7 +56,7 @@ def read_table(path: PathLike, *, ids: Collection[str] = ()) -> pd.DataFrame:
         elif content.startswith(TYPED_MARKS) or file.suffix.lower() == ".dta":
             table = _read_typed(content, file)
         else:
-            body = decode(content, file.name)
+            body = as_utf8(content, file.name)
             del content
             table = parse_text(body, file.name, record, holds_ids)
     except (InputError, MemoryError):
@@ -95,7 +95,7 @@ def _tidy(table: pd.DataFrame, name: str, record: Preparation) -> pd.DataFrame:
 
 def _sheet_text(
     content: bytes, name: str, wanted: str | None, record: Preparation
-) -> tuple[str, str | None]:
+) -> tuple[bytes, str | None]:
     """A sheet as tab-separated text, and the decimal mark if its numbers settle that."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
@@ -125,7 +125,7 @@ def _sheet_text(
         ]
         decimal = decimal or ("." if float in map(type, cells) else None)
         writer.writerow(cells)
-    return stream.getvalue(), decimal
+    return stream.getvalue().encode(), decimal
 
 
 def _check_workbook_size(content: bytes, name: str) -> None:
