@@ -1,5 +1,6 @@
 """Self-contained HTML: a run's report, and the index of several runs."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
@@ -23,14 +24,22 @@ _templates = jinja2.Environment(
 
 class _Renderer(mistune.HTMLRenderer):
     def inline_math(self, text: str) -> str:
-        return convert(text)
+        return _mathml(text, "inline")
 
     def block_math(self, text: str) -> str:
-        return convert(text, display="block")
+        return _mathml(text, "block")
 
     def link(self, text: str, url: str, title: str | None = None) -> str:
         """Links to other notebooks and to the docs would lead nowhere from an output folder."""
         return super().link(text, url, title) if url.startswith(("http", "#")) else text
+
+
+def _mathml(tex: str, display: str) -> str:
+    """MathML, with TeX's spacing: browsers set `n log p` as one word, and stretch every bar."""
+    markup = convert(tex, display=display)
+    markup = re.sub(r"<mi>(log|exp|ln)</mi>", r'<mo lspace=".17em" rspace=".17em">\1</mo>', markup)
+    bar = r'<mo(?: fence="false")?(?: stretchy="false")?>(&#x0007C;|&#x02016;|‖)</mo>'
+    return re.sub(bar, r'<mo stretchy="false" lspace="0" rspace="0">\1</mo>', markup)
 
 
 def report_page(notebook: Notebook, document: Any, record: Mapping[str, Any]) -> bytes:

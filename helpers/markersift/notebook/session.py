@@ -1,6 +1,7 @@
 """The cell after the parameters: checks them and prepares the kernel."""
 
 import re
+import warnings
 from typing import Any
 
 from IPython import get_ipython
@@ -31,6 +32,8 @@ def open_report(notebook: str, namespace: dict[str, Any]) -> Report:
         # IPython shows these lines in place of a traceback.
         InputError._render_traceback_ = lambda error: [f"InputError: {error}"]  # type: ignore[attr-defined]
         show_progress_in(_PassingDisplay())
+        # Importing pooch asks for ipywidgets, which no notebook needs.
+        warnings.filterwarnings("ignore", "IProgress not found")
     annotations = namespace.get("__annotations__", {})
     refuse_unknown(_injected_names(namespace.get("In", [])), annotations)
     given = {name: namespace[name] for name in annotations if name in namespace}
