@@ -32,12 +32,12 @@ def test_causes_beat_permuted_targets_and_copies_share_a_class(planted):
     assert bagged.frequency.is_monotonic_decreasing and len(bagged.frequency) == 200
 
 
-def test_stand_ins_split_their_votes_and_their_class_does_not():
+def test_copies_split_their_votes_whatever_their_order_and_their_class_does_not():
     rng = np.random.default_rng(0)
     cause = rng.normal(size=60)
-    X, y = cause[:, None] + rng.normal(0, 0.01, (60, 30)), cause + rng.normal(size=60)
+    X, y = np.tile(cause[:, None], 10), cause + rng.normal(size=60)
     bagged = ms.bagged_ses(X, y, permutations=0)
-    assert bagged.frequency.max() < 0.9 and bagged.frequency.sum() >= 1
+    assert bagged.frequency.max() < 0.4 and bagged.frequency.sum() == pytest.approx(1)
     assert (bagged.to_frame()["class_frequency"] == 1).all()
 
 

@@ -87,10 +87,15 @@ class Bagged(Predictor):
 def select_in_bag(
     design: Design, targets: np.ndarray, rows: np.ndarray, *, alpha: float, max_k: int
 ) -> list[np.ndarray]:
-    """The features that the published search selects on one subsample, for each target."""
+    """The features that the published search selects on one subsample, for each target.
+
+    The search gives ties to the earlier column. Of many features that separate the classes, the
+    first would win every time and look stable, so each subsample has its own column order.
+    """
+    order = np.random.default_rng(rows).permutation(len(design.names))
     return [
-        selector.select(alpha=alpha, max_k=max_k, guard=False).features
-        for selector in selectors(design, rows, targets)
+        order[selector.select(alpha=alpha, max_k=max_k, guard=False).features]
+        for selector in selectors(narrow(design, order), rows, targets)
     ]
 
 
