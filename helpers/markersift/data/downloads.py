@@ -2,20 +2,27 @@
 
 import os
 import tempfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 
 from markersift.checks import InputError
 
 TIMEOUT_SECONDS = 60
 
 
+def _pooch() -> ModuleType:
+    with warnings.catch_warnings():  # its progress bar asks notebooks for widgets that go unused
+        warnings.filterwarnings("ignore", "IProgress not found")
+        import pooch
+    return pooch
+
+
 def data_folders() -> list[Path]:
     """MARKERSIFT_DATA if it is set, then the user's cache."""
-    import pooch
-
     chosen = os.environ.get("MARKERSIFT_DATA")
-    return [*([Path(chosen).expanduser()] if chosen else []), pooch.os_cache("markersift")]
+    return [*([Path(chosen).expanduser()] if chosen else []), _pooch().os_cache("markersift")]
 
 
 def find_download(name: str) -> Path | None:
@@ -27,12 +34,10 @@ def download(
     url: str, name: str, *, sha256: str | None = None, check: Callable[[Path], object] | None = None
 ) -> Path:
     """Store a file under `name` once it has passed its checksum or `check`, and not before."""
-    import pooch
-
     folder = next(filter(_is_writable, data_folders()), None)
     if folder is None:
         raise InputError(f"There is nowhere to save {name}. Set MARKERSIFT_DATA to your folder.")
-    fetcher = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
+    fetcher = _pooch().HTTPDownloader(timeout=TIMEOUT_SECONDS)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         path = Path(scratch) / name
         try:
@@ -42,7 +47,7 @@ def download(
                 f"Could not download {url} ({type(error).__name__}). "
                 f"Check the name and the connection, or save the file as {folder / name}."
             ) from error
-        if sha256 and pooch.file_hash(str(path)) != sha256:
+        if sha256 and _pooch().file_hash(str(path)) != sha256:
             raise InputError(f"The download of {url} has the wrong checksum. Try again.")
         if check:
             check(path)
