@@ -125,6 +125,12 @@ def test_tiny_and_awkward_studies_get_finite_results_or_a_refusal(
     assert ms.temporal.check_equivalence(**options, guard=False, most=2, folds=2).sentence
 
 
+def test_the_baseline_of_a_balanced_design_is_not_below_chance():
+    study = simulate("static-distinct", subjects=64, times=range(4), classes=4, features=10)
+    table = ms.compare_temporal(**inputs(study), methods=[]).to_frame()
+    assert table.loc["baseline", "estimate"] == pytest.approx(25)
+
+
 def test_seventeen_right_answers_leave_room_for_doubt():
     study = simulate("static-longitudinal", subjects=17, features=30, effect=10)
     row = ms.compare_temporal(**inputs(study), methods="ses").to_frame().loc["ses"]

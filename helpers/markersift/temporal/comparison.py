@@ -121,11 +121,27 @@ def correct(design: Design, folds: list[Fold], losses: list, paper: bool, seed: 
     return as_error_rate(estimate, len(units)) if design.has_classes else estimate
 
 
+def correct_baseline(
+    design: Design, folds: list[Fold], losses: list, paper: bool, seed: int
+) -> Estimate:
+    """Like `correct`, but never worse than always naming the largest class.
+
+    Holding out samples of a balanced design makes their class the rarest in training. A model
+    without features then scores far below chance, and noise would seem to beat it.
+    """
+    options = [losses]
+    if design.has_classes:
+        largest = np.bincount(design.unit_y).argmax()
+        options.append([1.0 * (design.take(rows).unit_y[:, None] != largest) for _, rows in folds])
+    estimates = [correct(design, folds, option, paper, seed) for option in options]
+    return min(estimates, key=lambda estimate: estimate.loss)
+
+
 def metric_name(design: Design) -> str:
     return "percent correct" if design.has_classes else "MSPE"
 
 
-def in_metric(design: Design, loss: float) -> float:
+def in_metric(design: Design, loss: Any) -> Any:
     return 100 * (1 - loss) if design.has_classes else loss
 
 
@@ -203,7 +219,8 @@ def compare_temporal(
 
     rows, estimates, selected = [], {}, {}
     for method, trials in zip(methods, zip(*results, strict=True), strict=True):
-        found = estimates[method] = correct(design, splits, [t.losses for t in trials], paper, seed)
+        score = correct_baseline if method == "baseline" else correct
+        found = estimates[method] = score(design, splits, [t.losses for t in trials], paper, seed)
         selected[method] = [design.names[trial.features[found.best]].tolist() for trial in trials]
         sizes, baseline = [len(names) for names in selected[method]], estimates["baseline"].loss
         low, high = sorted(in_metric(design, end) for end in (found.low, found.high))

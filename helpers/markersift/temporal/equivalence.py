@@ -54,7 +54,7 @@ class Equivalence:
         return (
             f"The selected signature scores {scores['selected'].item():.3g} ({self.metric}), and "
             f"{sampled}{which} {span}. Random features score {scores['random'].median():.3g} at "
-            f"the median, and the model without features {scores['baseline'].item():.3g}."
+            f"the median, and the baseline {scores['baseline'].item():.3g}."
         )
 
     def __repr__(self) -> str:
@@ -117,9 +117,12 @@ def check_equivalence(
     used = np.unique(np.concatenate(sets)).astype(np.intp)
     task = partial(_total_losses, narrow(design, used), [np.searchsorted(used, s) for s in sets])
     totals = map_tasks(task, subject_folds(design, folds, seed), jobs=jobs, label="folds")
+    errors = np.sum(totals, axis=0) / len(design.unit_y)
+    if design.has_classes:  # the same floor as in the comparison
+        errors[0] = min(errors[0], 1 - np.bincount(design.unit_y).max() / len(design.unit_y))
     columns = {
         "kind": kinds,
         "features": [tuple(design.names[list(features)]) for features in sets],
-        "score": in_metric(design, np.sum(totals, axis=0) / len(design.unit_y)),
+        "score": in_metric(design, errors),
     }
     return Equivalence(metric_name(design), math.prod(map(len, classes)), pd.DataFrame(columns))

@@ -10,11 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from markersift.checks import InputError, as_table, check_number, find_names, per_sample
+from markersift.checks import (
+    InputError,
+    as_table,
+    check_number,
+    find_names,
+    finite_matrix,
+    per_sample,
+)
 from markersift.evidence.paired import paired_permutation_test, wins_test
 from markersift.evidence.parallel import map_tasks
 from markersift.temporal.comparison import compare_temporal
-from markersift.temporal.design import Design, check_design, fitting_tests
+from markersift.temporal.design import MOST_NUMBERED_CLASSES, Design, check_design, fitting_tests
 from markersift.temporal.lasso import lasso_models, rival_name
 from markersift.temporal.procedures import PROCEDURES, Grid
 from markersift.temporal.result import narrow
@@ -66,7 +73,8 @@ def compare_targets(
         if values is not None:
             options[role], used = per_sample(values, X, role)
             features = features.drop(used, errors="ignore")
-    varied = features[(np.diff(np.sort(X[features].to_numpy(), axis=0), axis=0) != 0).sum(0) >= 10]
+    steps = np.diff(np.sort(finite_matrix(X[features]), axis=0), axis=0)
+    varied = features[np.count_nonzero(steps, axis=0) >= MOST_NUMBERED_CLASSES]
     if not len(varied):
         raise InputError("No feature has more than 10 distinct values, so none can be a target.")
     check_number("targets", targets, 1, len(varied), whole=True)

@@ -12,6 +12,7 @@ from markersift.evidence.permutation import permutation_p_value
 from markersift.evidence.resampling import Fold
 from markersift.temporal.comparison import (
     correct,
+    correct_baseline,
     in_metric,
     method_labels,
     metric_name,
@@ -149,11 +150,12 @@ def permutation_verdict(
     results = iter(map_tasks(task, work, jobs=jobs, label="permutations"))
 
     errors, selects = [], []
-    for own in splits:
-        for by_fold in zip(*[next(results) for _ in own], strict=True):
-            *pair, found = zip(*by_fold, strict=True)
+    for batch, own in zip(batches, splits, strict=True):
+        for target, *by_fold in zip(batch, *[next(results) for _ in own], strict=True):
+            without, losses, found = map(list, zip(*by_fold, strict=True))
+            reference = correct_baseline(replace(design, y=target), own, without, False, seed)
+            errors.append((reference.loss, correct(design, own, losses, False, seed).loss))
             selects.append(any(found))
-            errors.append([correct(design, own, list(part), False, seed).loss for part in pair])
     baseline, error = np.transpose(errors)
     gains = (baseline - error) / np.where(baseline > 0, baseline, 1)
     return Verdict(
