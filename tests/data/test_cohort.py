@@ -71,6 +71,13 @@ def test_missing_values_follow_the_stated_rule(table):
     assert steps(cohort).filter(regex="set aside$").tolist() == [1, 1, 1]
 
 
+def test_a_plain_table_of_numbers_has_one_block():
+    scores = pd.DataFrame(
+        {"a": [1, 2, 3] * 3, "c": range(1, 10), "y": np.arange(9.0), "site": None}
+    )
+    assert load_cohort(scores, target="y").blocks == {"other": ["a", "c"]}
+
+
 def test_counts_need_a_threshold(table):
     table = table.assign(OLP1=[0, 20, 100, 450, 0] * 2).drop(columns="OLP2")
     with pytest.raises(InputError, match="Give response_threshold"):

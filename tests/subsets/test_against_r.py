@@ -58,7 +58,7 @@ def test_each_criterion_picks_the_model_that_r_does(read, case, search):
         "adj_r2": max(sizes, key=lambda model: model["leaps_adj_r2"])["variables"],
     }
     for criterion, variables in expected.items():
-        fit = farms(table, "y", criterion=criterion, forced=forced, search=search)
+        fit = farms(table, "y", criterion=criterion, forced=forced, search=search, max_size=24)
         assert {*fit.selected, *fit.forced} == set(variables)
     problem = Problem(prepare(table, "y", forced=forced)[0])
     assert full_model_variance(problem) == pytest.approx(answers["sigma2_full"], rel=1e-9)

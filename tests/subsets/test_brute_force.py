@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from markersift.subsets import farms, problem, search, stepwise
+from markersift.subsets.carriers import shared_carriers
 
 seeds = st.integers(0, 10**6)
 
@@ -168,3 +169,19 @@ def test_stepwise_moves_categories_as_a_whole(seed, direction):
             break
         model = best
     assert set(stepwise(X, y, direction=direction, criterion="aic").selected) == model
+
+
+@given(seeds, st.integers(5, 140))
+def test_counting_bits_gives_the_products_of_carrier_columns(seed, n):
+    columns = np.random.default_rng(seed).random((9, n)) < np.linspace(0, 1, 9)[:, None]
+    np.testing.assert_array_equal(shared_carriers(columns), (1 * columns) @ columns.T)
+
+
+@pytest.mark.parametrize("dense", [5, 1500])
+@pytest.mark.parametrize("family", ["gaussian", "logistic"])
+def test_backward_selection_goes_on_down_to_the_cap(monkeypatch, dense, family):
+    monkeypatch.setattr(problem, "MOST_DENSE_COLUMNS", dense)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 7))
+    y = X @ [3, 3, 1, 1, 1, 1, 1] + rng.logistic(size=300) > 0
+    assert stepwise(X, y, direction="backward", max_size=2, family=family).selected == [0, 1]

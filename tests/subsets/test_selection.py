@@ -113,7 +113,8 @@ def test_every_stop_has_its_reason(monkeypatch):
     monkeypatch.setattr(search, "EXACT_WORK", 10**6)
     assert "too large" in all_subsets(X, y, criterion="aic").stopped
     assert "only 300 columns" in all_subsets(*planted(60, 400)).stopped
-    assert "F > 1" in repr(farms(*planted(), criterion="adj_r2"))
+    with pytest.warns(UserWarning, match="F > 1"):
+        farms(*planted(), criterion="adj_r2")
 
 
 @pytest.mark.parametrize("how", ["fast", "published", "all_subsets", "backward", "both"])

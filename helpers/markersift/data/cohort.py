@@ -20,7 +20,7 @@ from markersift.data.viral_load import read_viral_load
 
 VIRAL_LOAD = r".*(viralload|hiv1?rna|copies).*|(log(10)?)?p?vl(log(10)?)?|load|.*setpoint.*"
 COHORT = r"cohort|site|cent(er|re)"
-PEPTIDE = r"(olp|pep|epitope).*"
+PEPTIDE = r"(olp|pep\d|peptide|epitope).*"
 ANSWERS = dict.fromkeys(["1", "true", "yes", "y", "+", "pos", "positive"], 1.0)
 ANSWERS |= dict.fromkeys(["0", "false", "no", "n", "-", "neg", "negative"], 0.0)
 MOST_MISSING = 0.2
@@ -90,7 +90,7 @@ def _named_like(names: Any, pattern: str) -> list[str]:
 
 
 def _open(data: Any, record: Preparation) -> tuple[pd.DataFrame, list[str], Any, str, Any]:
-    """The raw table, its columns that are never candidates, its own target, description and files."""
+    """The raw table, its outcome columns, and its default target, description and files."""
     if isinstance(data, pd.DataFrame):
         return as_table(data).rename(columns=str), [], None, "A table given in memory.", ()
     if known := named_dataset(data, "cohort"):
@@ -129,6 +129,13 @@ def _outcome(
         )
     record.add("Target coded 0/1", cells.count(), f"1 is {classes[1]!r}")
     return cells.map({classes[0]: 0.0, classes[1]: 1.0}).astype(float), None
+
+
+def _looks_like_hla(typings: pd.DataFrame) -> bool:
+    """Columns a, b and c of small numbers are more likely scores than allele groups."""
+    largest = typings.select_dtypes("number").max()
+    scores = [name for name in largest.index[largest <= 10] if "hla" not in name.lower()]
+    return bool(typings.drop(columns=scores).notna().any(axis=None))
 
 
 def _answers(cells: pd.Series) -> pd.Series:
@@ -222,8 +229,8 @@ def load_cohort(
         The outcome, id and cohort columns. By default they are found by their usual names.
     forced, where, columns
         Columns for every model; rows to keep (`keep_rows`); raw columns to keep (`keep_columns`).
-        Beside peptides (named OLP..., pep... or epitope...), other columns are candidates only
-        if `columns` names them.
+        Beside peptides (named OLP1, pep1, peptide... or epitope...), other columns are candidates
+        only if `columns` names them.
     resolution
         As in `encode_hla`.
     scale : "auto", "viral-load" or "as-given"
@@ -248,11 +255,15 @@ def load_cohort(
     target = find_name(target or own_target or guesses[0], table.columns, "target column")
     y, loads = _outcome(table[target], scale, detection_limit, record)
     table = table.drop(columns=target)
-    sites = find_names(cohort, table.columns, "cohort column") or _named_like(table, COHORT)[:1]
+    usual = [name for name in _named_like(table, COHORT) if table[name].notna().any()]
+    sites = find_names(cohort, table.columns, "cohort column") or usual[:1]
     chosen = match_columns([*table.columns, target], columns) if columns else table.columns
     rest = table[table.columns.intersection(chosen).difference(outcomes + sites, sort=False)]
     typed, carriers = typing_columns(rest), rest[[]]
-    if typed:
+    if not _looks_like_hla(rest[typed]):
+        typed = []
+    else:
+        record.name("Columns read as HLA typings", typed)
         carriers = encode_hla(rest[typed], resolution=resolution)
         record.steps += carriers.attrs.pop("preparation")
     forced = find_names(forced, [*table.columns, *carriers.columns], "forced column")

@@ -1,4 +1,4 @@
-"""Viral loads as laboratories report them, and the check that their logarithm is the right scale."""
+"""Viral loads as laboratories report them, and a check that log10 is the right scale."""
 
 import re
 from dataclasses import dataclass
@@ -64,7 +64,7 @@ def read_viral_load(
         raise InputError(
             f"Column {cells.name!r} holds {name_some(cells[odd].unique(), 3)} (first for subject "
             f"{name_some(cells.index[odd][:1])}), which is not a viral load. Write copies/mL, a "
-            "bound such as <50, or nothing."
+            "bound such as <50, or nothing. For another kind of outcome, set scale to 'as-given'."
         )
     below, above = sign.isin(["<", "\u2264"]), sign.isin([">", "\u2265"])
     if values[~below & ~above].max() <= LARGEST_LOG:

@@ -12,7 +12,7 @@ from markersift.checks import as_table, check_number
 from markersift.subsets.selection import farms
 
 PUBLISHED = "FARMS as published, BIC"
-REPEATED = {
+REPEATED: dict[str, dict[str, Any]] = {
     PUBLISHED: {"search": "published", "criterion": "bic"},
     "FARMS fast, BIC": {"criterion": "bic"},
     "FARMS default, EBIC": {},
@@ -20,7 +20,7 @@ REPEATED = {
     "forward, BIC": {"search": "forward", "criterion": "bic"},
     "both ways, BIC": {"search": "both", "criterion": "bic"},
 }
-SLOW = {
+SLOW: dict[str, dict[str, Any]] = {
     "backward, BIC": {"search": "backward", "criterion": "bic"},
     "all subsets, BIC": {"search": "all_subsets", "criterion": "bic"},
 }

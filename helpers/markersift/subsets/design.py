@@ -36,12 +36,12 @@ class Coding:
         is_plain = np.array([t not in self.levels and t not in self.products for t in terms], bool)
         owners = np.flatnonzero(is_plain).tolist()
         labels = [terms[owner] for owner in owners]
-        present = list(X.columns)
-        plain = X if labels == present else X[[find_name(name, X.columns) for name in labels]]
+        present = dict.fromkeys(X.columns.tolist())
+        plain = X if labels == [*present] else X[[find_name(name, present) for name in labels]]
         matrices = [checks.finite_matrix(plain)]
         if is_plain.all():
             return matrices[0], labels, np.arange(len(terms))
-        for owner in np.flatnonzero(~is_plain):
+        for owner in np.flatnonzero(~is_plain).tolist():
             matrix, names = self._block(X, terms[owner])
             matrices.append(matrix)
             labels += names
@@ -100,9 +100,22 @@ def make_design(X: Any, y: Any, forced: Any, family: str, squares: Any, pairs: A
             f"The forced column {name_some(redundant)} is constant or follows from the other "
             "forced columns. Remove it from `forced`."
         )
+    matrix, column_labels, owners = coding.encode(X, terms)
     return Design(
-        *(values, outcome.name, X.index, classes, coding, variables),
-        *(forced, fixed, ["Intercept", *labels], terms, *coding.encode(X, terms), parents),
+        y=values,
+        target=outcome.name,
+        index=X.index,
+        classes=classes,
+        coding=coding,
+        variables=variables,
+        forced=forced,
+        forced_matrix=fixed,
+        forced_labels=["Intercept", *labels],
+        terms=terms,
+        matrix=matrix,
+        labels=column_labels,
+        owners=owners,
+        parents=parents,
     )
 
 
@@ -134,18 +147,16 @@ def _outcome(outcome: pd.Series, family: str) -> tuple[np.ndarray, np.ndarray | 
 
 
 def _levels(X: pd.DataFrame) -> dict[Any, list[Any]]:
-    if all(dtype.kind in "biuf" for dtype in set(X.dtypes.to_numpy())):
-        return {}
-    levels = checks.category_levels(X)
+    is_text = np.array([dtype.kind not in "biuf" for dtype in X.dtypes.to_numpy()], bool)
+    levels = checks.category_levels(X.iloc[:, is_text]) if is_text.any() else {}
     for name, values in levels.items():
-        cells = X[name]
-        if isinstance(cells.dtype, pd.CategoricalDtype):
+        if isinstance(X[name].dtype, pd.CategoricalDtype):
             continue
-        is_number = pd.to_numeric(cells, errors="coerce").notna()
-        if is_number.mean() > 0.5 or len(values) > max(2, len(X) / 2):
-            example = cells if is_number.all() else cells[~is_number]
+        is_word = np.isnan(pd.to_numeric(np.array(values, object), errors="coerce").astype(float))
+        if is_word.sum() < len(values) / 2 or len(values) > max(2, len(X) / 2):
+            words = [value for value, word in zip(values, is_word, strict=True) if word]
             raise InputError(
-                f"Column {name!r} is text ({name_some(example.unique(), 3)}) but looks like "
+                f"Column {name!r} is text ({name_some(words or values, 3)}) but looks like "
                 "numbers or ids. Convert it to numbers, remove it, or give it the category dtype."
             )
     return levels

@@ -36,7 +36,9 @@ def new_stack(columns: int, score_to_beat: float) -> Stack:
     side = columns + 2
     return Stack(
         np.empty((side, side, side)),
-        *(np.empty((side, width), np.int64) for width in (side, side, 3)),
+        np.empty((side, side), np.int64),
+        np.empty((side, side), np.int64),
+        np.empty((side, 3), np.int64),
         np.array([0, -1, 0, 0, -1]),
         np.empty(side, np.int64),
         np.array([score_to_beat]),

@@ -57,11 +57,14 @@ class Settings:
                 check_number(name, getattr(self, name), least)
         if self.size is not None and self.max_size is not None:
             raise InputError("Give size (exactly so many variables) or max_size, not both.")
-        unlimited = self.size is None and self.max_size is None
-        if unlimited and {self.criterion, self.group_criterion} & {"r2", "rss"}:
+        if not self.sets_size and {self.criterion, self.group_criterion} & {"r2", "rss"}:
             raise InputError("R2 and RSS improve with every variable. Give max_size or size.")
         is_farms = self.search in ("fast", "published")
         self.guard = bool(self.guard) and is_farms and self.criterion == "ebic" and not self.size
+
+    @property
+    def sets_size(self) -> bool:
+        return self.size is not None or self.max_size is not None
 
 
 @dataclass
@@ -167,9 +170,14 @@ def run_search(problem: Problem, settings: Settings, began: float | None = None)
         for name in {settings.criterion, settings.group_criterion or settings.criterion}
     }
     search = Search(
-        *(problem, penalties[settings.group_criterion], penalties[settings.criterion]),
-        *(problem.usable.copy(), settings.group_size, np.random.default_rng(settings.seed)),
-        None if settings.time_limit is None else began + settings.time_limit,
+        problem,
+        within=penalties[settings.group_criterion],
+        between=penalties[settings.criterion],
+        usable=problem.usable.copy(),
+        group_size=settings.group_size,
+        rng=np.random.default_rng(settings.seed),
+        deadline=None if settings.time_limit is None else began + settings.time_limit,
+        runaway_size=math.inf if settings.sets_size else sizes[1],
     )
     run, design = Run(), problem.design
     with ExitStack() as files:

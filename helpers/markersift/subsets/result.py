@@ -116,7 +116,7 @@ class SubsetFit:
         return pd.DataFrame(expit(np.outer(linear, [-1, 1])), linear.index, self.classes)
 
     def refit(self) -> Any:
-        """The statsmodels fit. Its p-values and intervals ignore the selection and are too small."""
+        """The statsmodels fit. Its p-values and intervals ignore the selection: too small."""
         import statsmodels.api as sm
 
         design = self._design
@@ -170,7 +170,6 @@ def make_fit(problem: Problem, settings: Settings, run: Run) -> SubsetFit:
     aliases = {design.terms[t]: named(problem.aliases[t]) for t in model if problem.aliases.get(t)}
     closest = _closest(problem, model, settings)
     odds = np.hstack([kept.forced_matrix, kept.matrix]) @ slopes
-    criteria = (settings.criterion, settings.group_criterion)
     notes = [f"{name!r} cannot be told from {name_some(same)}." for name, same in aliases.items()]
     if set_aside:
         notes.append(f"Constant, or determined by the forced variables: {name_some(set_aside)}.")
@@ -180,8 +179,6 @@ def make_fit(problem: Problem, settings: Settings, run: Run) -> SubsetFit:
         notes.append("The guard refused a larger model: chance fits these few samples as well.")
     if closest and not model:
         notes.append(f"{closest[0]!r} came closest; it changes the criterion by {closest[1]:+.1f}.")
-    if "adj_r2" in criteria and settings.max_size is None and settings.size is None:
-        notes.append("Adjusted R2 admits any variable with F > 1. Consider max_size.")
     if len(problem.columns) >= problem.n and settings.criterion != "ebic":
         notes.append("With more columns than rows this criterion overfits. Consider 'ebic'.")
     if problem.is_logistic and np.abs(odds).max() > 20:

@@ -39,6 +39,7 @@ class Search:
     group_size: int
     rng: np.random.Generator
     deadline: float | None
+    runaway_size: float  # a model this large is overfitted, and not worth costly polishing
     work: int = 0
     stopped: str = CONVERGED
 
@@ -61,6 +62,11 @@ class Search:
         if not lowest < self.score(model, self.between) * (1 - TIE):
             return None
         return min((len(m), m) for m in scores if scores[m] <= lowest * (1 + TIE))[1]
+
+    @property
+    def _steps_are_costly(self) -> bool:
+        """Whether a changed model needs a new Gram matrix."""
+        return self.problem.is_wide or self.problem.is_logistic
 
     def _goes_on(self) -> bool:
         if self.deadline is None:
@@ -102,7 +108,8 @@ class Search:
             yield step
 
     def _exact(self, model: Model, groups: np.ndarray) -> list[Model]:
-        problem, winners = self.problem, []
+        problem = self.problem
+        winners: list[Model] = []
         if isinstance(problem, LogisticProblem):
             for group in groups:
                 winners += self._by_refitting(problem, model, group, winners)
@@ -198,17 +205,21 @@ class Search:
         while self._goes_on():
             if self.problem.is_logistic:
                 rivals = self._neighbours(model, self._outside(model)[: None if add else 0], drop)
-                if len(model) > self.between.most:
-                    steps = [min(rivals, key=self.problem.loss)]
-                else:
-                    steps = [step for step in [self._better(model, rivals)] if step is not None]
+                steps = sorted(rivals, key=self._order)[:1]
             else:
-                tenures = np.zeros(1 if self.problem.is_wide else len(self.usable), int)
+                one_by_one = self.problem.is_wide and add  # each step needs its own shortlist
+                tenures = np.zeros(1 if one_by_one else len(self.usable), int)
                 steps = list(self._walk(model, (add, drop, False), tenures, 0))
-            if not steps:
+            if len(model) <= self.between.most and self._better(model, steps[-1:]) is None:
                 return
-            yield from steps
-            model = steps[-1]
+            for model in steps:
+                yield model
+                if not self._goes_on():
+                    return
+
+    def _order(self, model: Model) -> tuple[float, float]:
+        """By score, and above the size cap, where all scores are infinite, by loss."""
+        return self.score(model, self.between), self.problem.loss(model)
 
     def fast(self, model: Model) -> Iterator[Model]:
         """Cheap moves first; a costlier kind is tried only when the cheaper ones fail."""
@@ -223,16 +234,18 @@ class Search:
                 settled[kind] = model
                 kind += 1
             else:
-                if kind == 1 and not (self.problem.is_wide or self.problem.is_logistic):
+                if kind == 1 and not self._steps_are_costly:
                     settled = {0: step, 1: step}  # the walk has looked all around its best model
                 yield (model := step)
                 kind = 0
+                if self._steps_are_costly and len(model) >= max(self.runaway_size, 2 * WINDOW):
+                    return
 
     def _from_scratch(self, model: Model) -> list[Model]:
         """Stepwise selection's result, so that the fast search is never worse."""
-        if self.problem.is_logistic:
-            return []  # it would refit every column at every step
-        return list(self.stepwise((), add=True, drop=True))[-1:]
+        if self._steps_are_costly:
+            return []
+        return list(self._walk((), (True, True, False), np.zeros(1000, int), 0))[-1:]
 
     def _descend(self, model: Model) -> list[Model]:
         steps = list(self._walk(model, (True, True, True), np.zeros(1000, int), 0))

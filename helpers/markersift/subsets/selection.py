@@ -1,6 +1,7 @@
 """FARMS and its rivals: a table and an outcome in, a selected model out."""
 
 import time
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -111,6 +112,8 @@ def prepare(X: Any, y: Any, **options: Any) -> tuple[Design, Settings]:
     options = defaults | {find_name(name, defaults, "option"): options[name] for name in options}
     coding = [options.pop(name) for name in ("forced", "family", "squares", "interactions")]
     settings = Settings(**options)
+    if not settings.sets_size and "adj_r2" in (settings.criterion, settings.group_criterion):
+        warnings.warn("Adjusted R2 admits any variable with F > 1. Give max_size.", stacklevel=3)
     return make_design(X, y, *coding), settings
 
 
