@@ -78,6 +78,14 @@ def test_a_plain_table_of_numbers_has_one_block():
     assert load_cohort(scores, target="y").blocks == {"other": ["a", "c"]}
 
 
+@pytest.mark.parametrize("prefix", ["B*", ""])
+def test_a_header_merged_over_two_columns_keeps_both_alleles(tmp_path, prefix):
+    rows = [f"P{n},{n}000,{prefix}57,{prefix}{8 if n % 2 else 44},{n % 2}" for n in range(1, 7)]
+    file = tmp_path / "merged.csv"
+    file.write_text("\n".join(["id,viral load,HLA B,,OLP1", *rows]))
+    assert load_cohort(file).X.sum().to_dict() == {"B*08": 3, "B*44": 3, "B*57": 6, "OLP1": 3}
+
+
 def test_counts_need_a_threshold(table):
     table = table.assign(OLP1=[0, 20, 100, 450, 0] * 2).drop(columns="OLP2")
     with pytest.raises(InputError, match="Give response_threshold"):

@@ -65,6 +65,11 @@ def test_what_is_unknown_is_never_zero():
     }
 
 
+def test_a_second_column_that_is_mostly_unreadable_makes_no_homozygotes():
+    encoded = encode_hla(pd.DataFrame({"A first": [2, 2, 2], "A second": ["?", "?", "11"]}))
+    np.testing.assert_array_equal(encoded["A*11"], [np.nan, np.nan, 1])
+
+
 def test_resolution_is_chosen_for_each_group():
     cells = ["B*58 B*57", "B*5801 B*57"] + ["B*5801 B*5703", "B*5802 B*5702"] * 5
     table = pd.DataFrame({"HLA": cells})

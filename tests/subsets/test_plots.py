@@ -21,7 +21,7 @@ def rows(ax):
 
 def test_the_volcano_names_the_hits(study):
     ax = plots.volcano(subsets.screen(*study, fdr=0.001))
-    assert [text.get_text() for text in ax.texts] == ["x3", "x5"]
+    assert {text.get_text() for text in ax.texts} == {"x3", "x5"}
 
 
 def test_coefficients_are_ordered_and_keep_missed_effects(study):

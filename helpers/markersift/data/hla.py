@@ -31,7 +31,9 @@ SUBTYPED_SHARE = 0.9  # of a group's calls must have two fields for the group to
 
 LOCUS = r"(D[PQR][AB]\d|[ABC])W?"
 ALLELE = re.compile(rf"(?:{LOCUS}[*_-]?)?(\d+)((?::\d+)*)(:[A-Z]{{2,5}}|[GPNLSQ])?")
-HEADER = re.compile(rf"(?:HLA[\W_]*)?{LOCUS}[\W_]*(?:ALLELE|LOCUS|TYPE)?[\W_]*[12AB]?[\W_]*")
+WHICH = r"ALLELE|LOCUS|TYPE|COPY|FIRST|SECOND|1ST|2ND|[MP]ATERNAL"
+HEADER = re.compile(rf"(?:HLA[\W_]*)?{LOCUS}(?:[\W_]|{WHICH})*[12AB]?[\W_]*")
+UNNAMED = re.compile(r"(COLUMN|UNNAMED:) \d+")
 NO_CALL = re.compile(r"[-\u2013\u2014.X]*|BW[46]|BLANK")  # Bw4 and Bw6 are epitopes
 
 
@@ -91,9 +93,13 @@ def _calls(cell: str, locus: str | None, slash_separates: bool = False) -> list[
     return calls
 
 
-def _header_locus(name: Any) -> str | None:
-    found = HEADER.fullmatch(_upper(name))
-    return found[1] if found else None
+def _header_loci(names: pd.Index) -> list[str | None]:
+    """The locus that each header names. One merged over two columns leaves the second unnamed."""
+    loci: list[str | None] = []
+    for name in map(_upper, names):
+        found = HEADER.fullmatch(name)
+        loci.append(found[1] if found else loci[-1] if loci and UNNAMED.fullmatch(name) else None)
+    return loci
 
 
 def is_allele_name(name: Any) -> bool:
@@ -103,10 +109,11 @@ def is_allele_name(name: Any) -> bool:
 
 def typing_columns(table: pd.DataFrame) -> list[Any]:
     """The columns that hold HLA typings, judged by their names and their cells."""
-    found = []
+    found, loci = [], dict(zip(table.columns, _header_loci(table.columns), strict=True))
     for name, dtype in table.dtypes.items():
-        locus, says_so = _header_locus(name), "HLA" in _upper(name)
-        if not (locus or says_so or (dtype.kind not in "biufmM" and not is_id_name(name))):
+        locus, says_so = loci[name], "HLA" in _upper(name)
+        is_id = is_id_name(name) and not UNNAMED.fullmatch(_upper(name))
+        if not (locus or says_so or (dtype.kind not in "biufmM" and not is_id)):
             continue
         cells = as_ids(table[name].dropna()).tolist()
         if cells and set(map(_upper, cells)) <= {"0", "1", "TRUE", "FALSE", "YES", "NO"}:
@@ -114,8 +121,8 @@ def typing_columns(table: pd.DataFrame) -> list[Any]:
         calls = [call for cell in cells for _, call in _calls(cell, locus, True)]
         if calls and np.mean([call.group is not None for call in calls]) >= 0.5:
             found.append(name)
-        elif locus and not calls:
-            found.append(name)  # an empty second column: every call is a homozygote's
+        elif locus and (not calls or locus in map(loci.get, found)):
+            found.append(name)  # without its second column a locus would look homozygous
         elif calls and says_so and (locus or _upper(name) == "HLA"):
             raise InputError(
                 f"Column {name!r} holds {name_some(dict.fromkeys(cells), 3)}, which are not HLA "
@@ -128,7 +135,7 @@ def _genotypes(table: pd.DataFrame, record: Preparation) -> list[list[Call]]:
     """Each subject's calls. A call with no group stands for one that is unknown."""
     subjects: list[list[Call]] = [[] for _ in range(len(table))]
     unreadable: Counter[str] = Counter()
-    loci = [_header_locus(name) for name in table.columns]
+    loci = _header_loci(table.columns)
     for locus, (_, column) in zip(loci, table.items(), strict=True):
         cells = as_ids(column).fillna("")
         pairs = (cells[cells != ""].str.count("/") == 1).mean() > 0.5

@@ -50,17 +50,19 @@ def volcano(table: pd.DataFrame, *, labels: int = 8, ax: Axes | None = None) -> 
     hits = table["significant"]
     ax.scatter(x[~hits], height[~hits], s=10, color=GREY, label="not significant")
     ax.scatter(x[hits], height[hits], s=18, color="C1", label="within the false discovery rate")
-    last = {False: np.inf, True: np.inf}  # on each side, labels keep a line's distance
-    for place in np.flatnonzero(hits)[:labels]:
-        point = x.iloc[place], height.iloc[place]
-        right = bool(point[0] > 0)
-        last[right] = min(point[1], last[right] - 0.05 * height.max())
-        spot = point[0] + (0.06 if right else -0.06) * np.ptp(x), last[right]
-        line = {"arrowstyle": "-", "color": GREY, "lw": 0.5}
-        side = "left" if right else "right"
-        ax.annotate(str(table.index[place]), point, spot, ha=side, va="center", arrowprops=line)
+    named = np.flatnonzero(hits)[:labels]
+    line = {"arrowstyle": "-", "color": GREY, "lw": 0.5}
+    for sign, align in [(-1, "right"), (1, "left")]:  # a column of labels outside each side's hits
+        places = named[sign * x.iloc[named] > 0]
+        edge, level = sign * ((sign * x[hits]).max() + 0.08 * np.ptp(x)), -np.inf
+        for place in places[::-1]:
+            point = x.iloc[place], height.iloc[place]
+            level = max(point[1], level + 0.055 * height.max())
+            style: dict[str, Any] = {"ha": align, "va": "center", "arrowprops": line}
+            ax.update_datalim([(edge + sign * 0.1 * np.ptp(x), level)])
+            ax.annotate(str(table.index[place]), point, (edge, level), **style)
     ax.axvline(0, color=GREY, ls=":")
-    ax.margins(x=0.1)
+    ax.autoscale_view()
     ax.set(xlabel="mean in carriers less mean in the rest", ylabel="-log₁₀ p")
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0.2)
     return ax
@@ -147,11 +149,11 @@ def robustness(grids: Mapping[str, pd.DataFrame]) -> Figure:
 
 def timings(seconds: Mapping[str, pd.DataFrame]) -> Figure:
     """Each run's time, with a box for each method and a panel for each set of candidates."""
+    import seaborn as sns
+
     figure, panels = plt.subplots(1, len(seconds), figsize=(8, 2.9), sharey=True, squeeze=False)
     for ax, (name, table) in zip(panels[0], seconds.items(), strict=True):
-        places, spread = _rows(ax, table.columns)[1], np.linspace(-0.25, 0.25, len(table))
-        ax.plot(1e3 * table.to_numpy(), places + spread[:, None], ".", color="C0", ms=3, alpha=0.5)
-        style = {"showfliers": False, "manage_ticks": False, "medianprops": {"color": "C1"}}
-        ax.boxplot(1e3 * table, orientation="horizontal", positions=places, widths=0.7, **style)
-        ax.set(title=name, xlabel="CPU milliseconds", xlim=(0, None))
+        sns.stripplot(1e3 * table, orient="h", color="C0", size=3, alpha=0.5, jitter=0.25, ax=ax)
+        sns.boxplot(1e3 * table, orient="h", color="k", fill=False, showfliers=False, ax=ax)
+        ax.set(title=name, xlabel="CPU milliseconds", ylabel="", xlim=(0, None))
     return figure

@@ -3,6 +3,7 @@ from .comparison import compare_searches as compare_searches
 from .result import SubsetFit as SubsetFit
 from .screening import screen as screen
 from .screening import screen_cohorts as screen_cohorts
+from .selection import REFERENCE as REFERENCE
 from .selection import all_subsets as all_subsets
 from .selection import farms as farms
 from .selection import stepwise as stepwise

@@ -54,7 +54,7 @@ def compare_searches(
     check_number("repeats", repeats, 2, whole=True)
     check_number("seed", seed, 0, whole=True)
     X, rng = as_table(X), np.random.default_rng(seed)
-    farms(X, y, forced=forced, time_limit=time_limit)  # loads the kernels, untimed
+    farms(X, y, forced=forced)  # loads the kernels, untimed
     once = {name: SLOW[name] for name in SLOW if X.shape[1] < len(X) - 2 or "all" in name}
     rows: dict[str, dict[str, Any]] = {}
     seconds: dict[str, list[float]] = {}

@@ -12,6 +12,11 @@ from markersift.subsets.plan import DIRECTIONS, Settings, run_search
 from markersift.subsets.problem import make_problem
 from markersift.subsets.result import SubsetFit, make_fit
 
+REFERENCE = (
+    "Perez-Alvarez S, Gómez G, Brander C (2015). FARMS: a new algorithm for variable selection. "
+    "BioMed Research International 2015:319797. doi:10.1155/2015/319797."
+)
+
 
 def farms(
     X: Any,

@@ -82,7 +82,7 @@ def robustness_grid(
     if not cells:
         raise InputError("sizes is empty. Give the sizes to try, such as range(2, 22).")
     grid = [replace(_reseeded(settings, rng), **cell) for cell in cells]
-    _outcome(problem, grid[0])  # makes the Gram matrix and loads the kernels, untimed
+    _outcome(problem, replace(grid[0], time_limit=None))  # Gram matrix and kernels, untimed
     runs = map_tasks(partial(_outcome, problem), grid, jobs=jobs, label="grid")
     return pd.DataFrame([cell | run for cell, run in zip(cells, runs, strict=True)])
 
