@@ -58,19 +58,23 @@ def noise():
 
 
 def calibration():
-    header("60 studies", "noise: verdict says it predicts", "signal: interval covers new subjects")
+    places = ["better than", "inside", "worse than"]
+    header("60 studies", "false verdicts", *(f"new subjects {p} the interval" for p in places))
     for scenario in SCENARIOS:
-        alarms, covered = [], []
+        alarms, found = [], []
         for seed in range(2000, 2060):
             study = small_study(scenario, effect=0, seed=seed)
             options = {"method": "published_ses", "permutations": 19, "folds": 3}
             alarms.append(permutation_verdict(**inputs(study), **options).predicts)
-            covered.append(_covers(scenario, seed, study.subject.nunique()))
-        row(scenario, f"{np.mean(alarms):.0%}", f"{np.mean(covered):.0%}")
+            found.append(_place(scenario, seed, study.subject.nunique()))
+        row(
+            scenario,
+            *(f"{s:.0%}" for s in [np.mean(alarms), *np.bincount(found, minlength=3) / 60]),
+        )
 
 
-def _covers(scenario, seed, subjects):
-    """Whether the published search's interval holds its score on 20 times as many subjects."""
+def _place(scenario, seed, subjects):
+    """The published search's score on 20 times as many subjects: 0 better, 1 inside, 2 worse."""
     study = simulate(scenario, subjects=21 * subjects, features=200, seed=seed)
     seen = pd.Series(study.subject.factorize()[0] % 21 == 0, study.X.index)
     table = ms.compare_temporal(**inputs(study, seen), methods="published_ses").to_frame()
@@ -82,7 +86,8 @@ def _covers(scenario, seed, subjects):
     if scenario == "static-longitudinal":
         truth = truth.groupby(new["subject"]).first()[predicted.index]
     scores = 100 * (predicted == truth) if "static" in scenario else (predicted - truth) ** 2
-    return found["low"] <= scores.mean() <= found["high"]
+    place = int(scores.mean() >= found["low"]) + int(scores.mean() > found["high"])
+    return 2 - place if "static" in scenario else place
 
 
 def report(name, table, measure="relative_error"):
