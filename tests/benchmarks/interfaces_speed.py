@@ -5,6 +5,7 @@ python tests/benchmarks/interfaces_speed.py [NOTEBOOK...] [--scales 1 10]
 Times are wall seconds of one run with one job, on simulated CSV files, with compiled code cached.
 The functions are a notebook's main calls, each made once. The notebook, under plain papermill,
 repeats some with other options and draws its figures; the command also writes its files.
+Expression studies grow in features, event tables and cohorts in samples, simulations in replicates.
 """
 
 import argparse
@@ -54,7 +55,7 @@ def scenario_case(scenario, scale, path):
 
 def temporal_comparison(scale, path):
     size, parameters, load = expression_study("temporal-longitudinal", scale, path)
-    parameters |= {"others": [], "targets": 2, "test_targets": 1, "predictors": 2000 * scale}
+    parameters |= {"others": [], "targets": 2, "predictors": 2000 * scale}
     return f"{size}, 2 targets", parameters, [load, *on_study(load(), ms.compare_temporal)]
 
 
@@ -87,12 +88,12 @@ def tree_simulation(scale, _):
 
 
 def cohort_case(functions, scale, path):
-    table = subsets.simulate_cohort(peptides=406 * scale, seed=SEED).table
+    table = subsets.simulate_cohort(lima=236 * scale, durban=631 * scale, seed=SEED).table
     table.to_csv(path, index=False)
     study = ms.data.load_cohort(path)
     calls = [partial(function, study.X, study.y, forced=study.forced) for function in functions]
     return (
-        "{} x {:,}".format(*study.X.shape),
+        "{:,} x {:,}".format(*study.X.shape),
         {"data": path},
         [partial(ms.data.load_cohort, path), *calls],
     )
