@@ -5,6 +5,9 @@ import matplotlib
 import pytest
 from hypothesis import settings
 
+HAS_PUBLIC_DATA = bool(os.environ.get("MARKERSIFT_DATA"))
+NEEDS_PUBLIC_DATA = "set MARKERSIFT_DATA to a folder filled by `markersift fetch all`"
+
 matplotlib.use("Agg")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
@@ -13,12 +16,18 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session")
 def reference():
     """The folder of R's stored answers."""
-    return Path(__file__).parent / "reference"
+    return Path(__file__).parent / "tests" / "reference"
 
 
 @pytest.fixture(scope="session")
 def public_data():
     """The folder of downloaded datasets. Tests never download, so without it they are skipped."""
-    if not os.environ.get("MARKERSIFT_DATA"):
-        pytest.skip("set MARKERSIFT_DATA to a folder filled by `markersift fetch all`")
+    if not HAS_PUBLIC_DATA:
+        pytest.skip(NEEDS_PUBLIC_DATA)
     return Path(os.environ["MARKERSIFT_DATA"])
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.name == "tree_case_studies.ipynb" and not HAS_PUBLIC_DATA:
+            item.add_marker(pytest.mark.skip(reason=NEEDS_PUBLIC_DATA))
