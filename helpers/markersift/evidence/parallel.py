@@ -50,7 +50,7 @@ def use_scheduler(address: str | None) -> None:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError('A scheduler needs Dask: pip install "markersift[dask]".') from None
+        raise InputError("A scheduler needs Dask: pip install dask distributed.") from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
