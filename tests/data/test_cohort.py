@@ -111,3 +111,20 @@ def test_mistakes_are_named(table, change, message):
 def test_the_other_outcomes_of_a_dataset_are_no_candidates(public_data):
     cohort = load_cohort("hiv_resistance", target="3tc")
     assert (cohort.X.shape, cohort.y.name, cohort.loads) == ((1246, 228), "3TC", None)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_load"),
+    [
+        ("baseline_VL", True),
+        ("VL (c/mL)", True),
+        ("HIV RNA concentration", True),
+        ("viral load change", False),
+        ("gene copies", False),
+    ],
+)
+def test_only_a_viral_load_is_logged(table, name, is_load):
+    values = np.geomspace(100, 1e5, 10) if is_load else np.linspace(0.5, 5, 10)
+    table = table.drop(columns="Viral load (copies/mL)").assign(**{name: values})
+    y = load_cohort(table, target=name).y
+    np.testing.assert_allclose(y, np.log10(values) if is_load else values)

@@ -225,3 +225,45 @@ def test_real_counts_as_files_give_the_dataset(public_data):
     pd.testing.assert_frame_equal(own.X, dataset.X)
     assert own.time.equals(dataset.time)
     assert load_study("flu_brain", min_count=0).X.shape == (22, 41_786 - 9134)
+
+
+def test_a_panel_keeps_the_features_at_its_ends(load, logs):
+    cytokines = [f"{family}{n}" for family in ("IL-", "CCL", "MMP-") for n in range(19)]
+    panel = logs.set_axis(["Glucose", "L-Alanine", *cytokines, "Urea"], axis=1)
+    assert load(panel).X.columns.tolist() == panel.columns.tolist()
+    study = load(2**panel, target="IL-3")
+    np.testing.assert_allclose(study.y, panel["IL-3"])
+
+
+def test_outcomes_named_like_genes_keep_their_values(load, logs, counts, sheet):
+    for name, values in {"FEV1": np.linspace(-2, 2, 12), "CD4": np.arange(12) ** 2 + 300}.items():
+        study = load(sheet.assign(**{name: values}).join(2**logs), None, target=name)
+        np.testing.assert_allclose(study.y, values)
+    table = sheet.assign(IL6=[np.nan, *[0, 1] * 5, 1]).join(counts)
+    assert load(table, None, target="IL6").y.tolist() == [*[0, 1] * 5, 1]
+
+
+def test_ids_and_measures_of_a_clinical_table(load, logs, sheet):
+    ids = ["PatNr", "SEQN", "eid", "No.", "#", "HospitalNumber", "studyid"]
+    table = logs.iloc[:, :2].set_axis(["exhaled NO", "CD4 number"], axis=1)
+    table = table.assign(**{"copy number": [1, 3] * 6, "smoker": ["Yes", "no", "no"] * 4})
+    study = load(table.assign(**dict.fromkeys(ids, np.arange(12) ** 2)))
+    assert study.X.columns.tolist() == table.columns.tolist()
+    assert study.X["smoker"].tolist() == [1, 0, 0] * 4
+    for name in ("rat", "pat_id", "record_id"):
+        with pytest.raises(InputError, match="samples share subjects"):
+            load(logs, sheet.rename(columns={"mouse": name}), subject=None)
+
+
+def test_words_among_a_targets_numbers(load, logs, sheet):
+    sheet = sheet.assign(score=["1.5", "2", "ND"] * 4)
+    study = load(logs, sheet, target="score", where={"day": ["Day0", "Day4"]})
+    assert study.y.tolist() == [1.5, 2] * 4
+    with pytest.raises(InputError, match="'ND'"):
+        load(logs, sheet, target="score")
+
+
+@pytest.mark.parametrize("ending", [".bam", "_sorted.bam", ".Aligned.sortedByCoord.out.bam"])
+def test_samples_named_by_their_alignment_files(load, counts, ending):
+    files = counts.T.add_prefix("star/").add_suffix(ending)
+    assert load(files).X.equals(load(counts.T).X)

@@ -228,3 +228,14 @@ def test_real_hla_table(public_data):
         pytest.skip("the format samples are not in this folder")
     table = read_table(path)
     assert (table.shape, table["HLA"].isna().sum()) == ((658, 3), 21)
+
+
+@pytest.mark.parametrize("below", ["Mean,3,4\nSD,1,1", "Median,3,4", "\n* left out later"])
+def test_summaries_and_notes_below_the_table_are_no_samples(write, below):
+    table = read_table(write(f"id,a,b\nP1,2,3\nMAX,4,5\n{below}\n"))
+    assert table["id"].tolist() == ["P1", "MAX"]
+
+
+def test_a_table_in_place_of_a_path_is_refused():
+    with pytest.raises(InputError, match="not a DataFrame"):
+        read_table(pd.DataFrame({"a": [1]}))

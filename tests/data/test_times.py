@@ -84,3 +84,14 @@ def test_real_geo_labels(public_data):
     labels = pd.read_csv(path, sep="\t").query("subset_type == 'time' and description != 'control'")
     expected = pd.to_timedelta(labels["description"].str.replace(r" d$", " day", regex=True))
     assert times(labels["description"]) == (expected.dt.total_seconds() / 60).tolist()
+
+
+def test_dates_of_the_last_century_and_of_sas():
+    assert parse_times(pd.Series(["31/12/99", "14/01/00"])).tolist() == [0, 14]
+    assert parse_times(pd.Series(["05JAN2020", "07FEB2020"])).tolist() == [0, 33]
+
+
+def test_a_comma_that_may_part_thousands_is_refused():
+    with pytest.raises(InputError, match="1,440 min"):
+        parse_times(pd.Series(["720 min", "1,440 min"]))
+    assert parse_times(pd.Series(["0,125 h", "1,5 h"])).tolist() == [0.125, 1.5]

@@ -44,8 +44,7 @@ def maf_columns(table: pd.DataFrame) -> list[str]:
 
 def maf_events(table: pd.DataFrame, where: Where, name: str, record: Preparation) -> pd.DataFrame:
     """Tumours x genes: 1 where the gene has a variant that changes its protein."""
-    columns, chosen = maf_columns(table), keep_rows(table, where)
-    record.add("Rows left out by `where`", len(table) - len(chosen), str(where))
+    columns, chosen = maf_columns(table), keep_rows(table, where, record)
     # A condition on variants, such as a quality filter, must not shrink the number of tumours.
     constant = {
         column: values

@@ -1,6 +1,5 @@
 """From a cohort's raw columns to an outcome, blocks of candidates, and one common set of rows."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,15 +13,10 @@ from markersift.data.catalogue import named_dataset
 from markersift.data.dataset import Preparation
 from markersift.data.hla import encode_hla, is_allele_name, typing_columns
 from markersift.data.layout import index_by_sample
-from markersift.data.subsetting import Columns, Where, keep_rows, match_columns
-from markersift.data.tables import locate, read_table
+from markersift.data.subsetting import Columns, Where, keep_rows, listed, match_columns
+from markersift.data.tables import locate, read_recorded
 from markersift.data.viral_load import read_viral_load
 
-VIRAL_LOAD = r".*(viralload|hiv1?rna|copies).*|(log(10)?)?p?vl(log(10)?)?|load|.*setpoint.*"
-COHORT = r"cohort|site|cent(er|re)"
-PEPTIDE = r"(olp|pep\d|peptide|epitope).*"
-ANSWERS = dict.fromkeys(["1", "true", "yes", "y", "+", "pos", "positive"], 1.0)
-ANSWERS |= dict.fromkeys(["0", "false", "no", "n", "-", "neg", "negative"], 0.0)
 MOST_MISSING = 0.2
 
 
@@ -83,38 +77,29 @@ class Cohort:
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("cohort")
 
 
-def _named_like(names: Any, pattern: str) -> list[str]:
-    return [
-        name for name in names if re.fullmatch(pattern, re.sub(r"[\W_]", "", str(name)).lower())
-    ]
-
-
 def _open(data: Any, record: Preparation) -> tuple[pd.DataFrame, list[str], Any, str, Any]:
     """The raw table, its outcome columns, and its default target, description and files."""
     if isinstance(data, pd.DataFrame):
         return as_table(data).rename(columns=str), [], None, "A table given in memory.", ()
     if known := named_dataset(data, "cohort"):
         outcomes = known.samples.select_dtypes("number").columns.tolist()
-        return (
-            known.samples.join(known.features),
-            outcomes,
-            known.target,
-            known.description,
-            known.paths,
-        )
-    table, file = read_table(data), locate(data)[0]
-    record.add("Rows read", len(table), f"{table.shape[1]:,} columns, from {file.name}")
-    record.steps += table.attrs["preparation"]
-    repeated, table.attrs = table.attrs["repeated"], {}
+        table = known.samples.join(known.features)
+        return table, outcomes, known.target, known.description, known.paths
+    file, (table, repeated) = locate(data)[0], read_recorded(data, record)
     if twice := [name for name in repeated if not typing_columns(table[[name]])]:
         raise InputError(f"{file.name} repeats the column {name_some(twice)}. Rename all but one.")
     return table, [], None, f"Read from {file.name}.", (file,)
 
 
+def _is_load(name: str) -> bool:
+    """A change in viral load, or its date, has no detection limit and must not be logged."""
+    return labels.means(name, "viral load") and not labels.means(name, "derived")
+
+
 def _outcome(
     cells: pd.Series, scale: str, limit: Any, record: Preparation
 ) -> tuple[pd.Series, Any]:
-    is_load = _named_like([cells.name], VIRAL_LOAD) and cells.nunique() > 2
+    is_load = _is_load(str(cells.name)) and cells.nunique() > 2
     if scale == "viral-load" or (scale == "auto" and is_load):
         loads = read_viral_load(cells, limit=limit, record=record)
         return np.log10(loads["copies"]).rename("log10 viral load"), loads
@@ -138,15 +123,9 @@ def _looks_like_hla(typings: pd.DataFrame) -> bool:
     return bool(typings.drop(columns=scores).notna().any(axis=None))
 
 
-def _answers(cells: pd.Series) -> pd.Series:
-    """Yes and no as 1 and 0; a column with any other text is returned as it is."""
-    words = labels.as_ids(cells).str.normalize("NFKC").str.lower().str.rstrip(".")
-    return words.map(ANSWERS).astype(float) if words.dropna().isin(ANSWERS).all() else cells
-
-
 def _responses(table: pd.DataFrame, threshold: float | None, record: Preparation) -> pd.DataFrame:
     for name, cells in table.select_dtypes(exclude="number").items():
-        odd = cells[~cells.astype("str").str.lower().isin(ANSWERS)].dropna().unique()
+        odd = cells[~cells.astype("str").str.lower().isin(labels.ANSWERS)].dropna().unique()
         raise InputError(f"Peptide {name!r} holds {name_some(odd, 3)}. Write 0, 1 or a count.")
     if threshold is not None:
         check_number("response_threshold", threshold)
@@ -166,9 +145,8 @@ def _others(table: pd.DataFrame, chosen: list[str], binary_only: bool, record: P
     """The remaining columns that are candidates. `chosen` ones always are."""
     kept = []
     for name, cells in table.items():
-        describes = labels.is_id_name(name) or labels.means(name, "design")
         if name not in chosen:
-            if describes or _named_like([name], VIRAL_LOAD):
+            if labels.describes_samples(str(name), table) or labels.means(name, "viral load"):
                 continue
             if binary_only and not is_allele_name(name):
                 continue
@@ -241,21 +219,20 @@ def load_cohort(
     """
     record, scale = Preparation(), find_name(scale, ["auto", "viral-load", "as-given"], "scale")
     table, outcomes, own_target, description, paths = _open(data, record)
-    everyone, table = len(table), keep_rows(table, where)
-    record.add("Rows left out by `where`", everyone - len(table), str(where))
+    table = keep_rows(table, where, record)
     if subject is not None:
         ids = labels.as_ids(table[find_name(subject, table.columns, "subject column")])
         labels.check_unique(ids, "subject", "The table")
         table = table.drop(columns=ids.name).set_axis(ids)
     elif table.index.name is None and table.index.dtype.kind == "i":
         table = index_by_sample(table, "The table", record, also=("subject",))
-    guesses = _named_like(table.columns, VIRAL_LOAD)
+    guesses = [name for name in table if _is_load(str(name))]
     if not (target or own_target or len(guesses) == 1):
         raise InputError(f"Give `target`, the outcome: one of {name_some(guesses or table, 12)}.")
     target = find_name(target or own_target or guesses[0], table.columns, "target column")
     y, loads = _outcome(table[target], scale, detection_limit, record)
     table = table.drop(columns=target)
-    usual = [name for name in _named_like(table, COHORT) if table[name].notna().any()]
+    usual = [name for name in labels.named_like(table, "cohort") if table[name].notna().any()]
     sites = find_names(cohort, table.columns, "cohort column") or usual[:1]
     chosen = match_columns([*table.columns, target], columns) if columns else table.columns
     rest = table[table.columns.intersection(chosen).difference(outcomes + sites, sort=False)]
@@ -267,14 +244,9 @@ def load_cohort(
         carriers = encode_hla(rest[typed], resolution=resolution)
         record.steps += carriers.attrs.pop("preparation")
     forced = find_names(forced, [*table.columns, *carriers.columns], "forced column")
-    rest = rest.drop(columns=typed + forced, errors="ignore")
-    rest = rest.assign(**{n: _answers(c) for n, c in rest.select_dtypes(exclude="number").items()})
-    peptides = _responses(rest[_named_like(rest, PEPTIDE)], response_threshold, record)
-    asked = [
-        name
-        for name in ([columns] if isinstance(columns, str) else columns or [])
-        if name[:1] != "!"
-    ]
+    rest = labels.answers_as_numbers(rest.drop(columns=typed + forced, errors="ignore"))
+    peptides = _responses(rest[labels.named_like(rest, "peptide")], response_threshold, record)
+    asked = any(not name.startswith("!") for name in listed(columns))
     rest = rest.drop(columns=peptides.columns)
     others = _others(rest, list(chosen) if asked else [], peptides.shape[1] > 0, record)
     forced = list(dict.fromkeys(sites + forced))

@@ -28,7 +28,10 @@ BLOCK_CELLS = 50_000
 TALL_ROWS = 1000
 NUMBER_CELL = re.compile(r"\s*[-+]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 UNIT = re.compile(r"[^\d<>.+-]\D{0,11}|-|10\^\d+/\w+")
-SUMMARY_ROW = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
+NOTE = re.compile(r"[#*]|```|notes?:", re.IGNORECASE)
+SUMMARY_ROW = re.compile(r"(grand )?(totals?|sum|mean|average|median):?", re.IGNORECASE)
+# These count only below a summary row, since MAX is also a gene.
+SPREAD_ROW = re.compile(r"(s\.?d|s\.?e\.?m?|std?\.? ?(dev)?|cv|iqr|min|max|n|count)[.:%]?", re.I)
 
 
 def parse_text(
@@ -196,18 +199,23 @@ def _holds_units(row: list[str], following: list[str]) -> bool:
 
 def _table_end(text: bytes, delimiter: str, header: list[str], record: Preparation) -> int:
     """Where the data ends, before blank lines, comments and rows of totals."""
-    stop = len(text)
+    end = stop = len(text)
+    skipped: list[str] = []
     while stop > 0:
         start = text.rfind(b"\n", 0, stop) + 1
         line = text[start:stop].decode().rstrip("\r").lstrip(delimiter + ' "')
-        label = line.partition(delimiter)[0].strip(' "')
-        is_note = label.startswith(("#", "```")) and delimiter not in line.rstrip(delimiter)
-        if SUMMARY_ROW.fullmatch(label) or (is_note and len(header) > 1):
-            record.name("Line below the table skipped", [label[:60]])
+        label, stop = line.partition(delimiter)[0].strip(' "'), start - 1
+        is_note = NOTE.match(label) and delimiter not in line.rstrip(delimiter)
+        if SUMMARY_ROW.fullmatch(label) or (is_note and len(header) > 1 and not skipped):
+            record.name("Line below the table skipped", [label[:60], *skipped])
+            end, skipped = stop, []
+        elif SPREAD_ROW.fullmatch(label):
+            skipped.insert(0, label)
         elif line.strip():
             break
-        stop = start - 1
-    return stop
+        elif not skipped:
+            end = stop
+    return end
 
 
 def _plain_columns(head: list[list[str]], delimiter: str, width: int) -> set[int]:

@@ -7,15 +7,15 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from markersift.checks import InputError, find_name, find_names, name_some
+from markersift.checks import InputError, find_name, find_names, fold_name, name_some
 from markersift.data.calls import ARM, maf_columns, maf_events, split_calls
 from markersift.data.catalogue import named_dataset
 from markersift.data.dataset import Dataset, Preparation
 from markersift.data.files import PathLike
 from markersift.data.layout import index_by_sample
-from markersift.data.names import as_ids, check_unique, is_id_name, means
-from markersift.data.subsetting import Columns, Where, keep_rows, match_columns
-from markersift.data.tables import locate, read_table
+from markersift.data.names import as_ids, check_unique, describes_samples, is_id_name, means
+from markersift.data.subsetting import Columns, Where, keep_rows, listed, match_columns
+from markersift.data.tables import locate, read_recorded
 
 UNKNOWN_RULES = ("pairwise", "absent", "drop")
 WORDS = {
@@ -61,7 +61,7 @@ def load_events(
     record = Preparation()
     if dataset := named_dataset(data, "events", "cohort"):
         record.extend(dataset.preparation)
-        rows = _chosen_rows(dataset.samples.join(dataset.features), where, record).index
+        rows = keep_rows(dataset.samples.join(dataset.features), where, record).index
         events = _chosen_events(dataset.features.loc[rows], columns, record)
     else:
         dataset = _read(data, where, columns, record)
@@ -96,12 +96,6 @@ def load_events(
     )
 
 
-def _chosen_rows(table: pd.DataFrame, where: Where, record: Preparation) -> pd.DataFrame:
-    kept = keep_rows(table, where)
-    record.add("Rows left out by `where`", len(table) - len(kept), str(where))
-    return kept
-
-
 def _chosen_events(events: pd.DataFrame, columns: Columns, record: Preparation) -> pd.DataFrame:
     arms = {name: name[:-1] for name in events.columns if name.endswith(("+", "-"))}
     kept = match_columns(events.columns.tolist(), columns, arms)
@@ -110,10 +104,7 @@ def _chosen_events(events: pd.DataFrame, columns: Columns, record: Preparation) 
 
 
 def _read(path: PathLike, where: Where, columns: Columns, record: Preparation) -> Dataset:
-    file, table = locate(path)[0], read_table(path)
-    record.add("Rows read", len(table), f"{table.shape[1]:,} columns, from {file.name}")
-    record.steps += table.attrs["preparation"]
-    repeated, table.attrs = table.attrs["repeated"], {}
+    file, (table, repeated) = locate(path)[0], read_recorded(path, record)
     if maf_columns(table):
         events = maf_events(table, where, file.name, record)
         events, sheet = _chosen_events(events, columns, record), pd.DataFrame(index=events.index)
@@ -123,7 +114,7 @@ def _read(path: PathLike, where: Where, columns: Columns, record: Preparation) -
                 f"{file.name} repeats the column {name_some(repeated)}. "
                 "Its first row must give each column its own name."
             )
-        table = _chosen_rows(_samples_in_rows(table, file.name, record), where, record)
+        table = keep_rows(_samples_in_rows(table, file.name, record), where, record)
         table = index_by_sample(table, file.name, record, also=("subject",))
         used = find_names(list(where or ()), table.columns.union([table.index.name]))
         events = _table_events(table.drop(columns=used, errors="ignore"), columns, record)
@@ -170,12 +161,11 @@ def _table_events(table: pd.DataFrame, columns: Columns, record: Preparation) ->
     chosen = match_columns([*table.columns, *halves], columns, halves)
     sources = list(dict.fromkeys(halves.get(name, name) for name in chosen))
     record.add("Columns left out by `columns`", table.shape[1] - len(sources), str(columns))
-    asked = find_names([c for c in sources if c in (columns or ())], sources)
-    aside = [n for n in sources if (is_id_name(n) or means(n, "design")) and n not in asked]
+    asked = {fold_name(name) for name in listed(columns)}
+    aside = [name for name in sources if describes_samples(name, table)]
     if arms:  # whole chromosomes would count their arms twice
-        aside += [
-            n for n in sources if re.fullmatch(r"(?i)(chr)?(\d\d?|x|y)", n) and n not in asked
-        ]
+        aside += [name for name in sources if re.fullmatch(r"(?i)(chr)?(\d\d?|x|y)", name)]
+    aside = [name for name in aside if fold_name(name) not in asked]
     table = table[sources].drop(columns=aside)
     words = table.select_dtypes(exclude=["number", "bool"])
     values = pd.concat([table.drop(columns=words.columns).astype(float), _decode(words)], axis=1)

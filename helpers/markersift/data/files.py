@@ -38,9 +38,16 @@ def check_size(name: str, *, size: int = 0, cells: int = 0, columns: int = 0) ->
         )
 
 
+def as_path(path: PathLike) -> Path:
+    """The path, with `~` expanded."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"The data must be a name or a path, not a {type(path).__name__}.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on Excel's ~$book.xlsx)
+
+
 def existing_file(path: PathLike) -> Path:
     """The path, if it is a file within the size limit."""
-    file = Path(path).expanduser()
+    file = as_path(path)
     if not os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises on overlong names)
         problem = "is a folder" if os.path.isdir(file) else "does not exist"  # noqa: PTH112
         raise InputError(f"The file {str(file)!r} {problem}. Check its path.")

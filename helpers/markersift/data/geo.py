@@ -16,14 +16,9 @@ from markersift.data.dataset import Dataset, Preparation
 from markersift.data.delimited import parse_text
 from markersift.data.downloads import TIMEOUT_SECONDS, data_folders, download, find_download
 from markersift.data.expression import HIGHEST_LOG
-from markersift.data.files import PathLike, existing_file, read_start, read_text
-from markersift.data.names import (
-    as_ids,
-    check_not_measure,
-    check_unique,
-    is_id_name,
-    number_repeats,
-)
+from markersift.data.files import PathLike, as_path, existing_file, read_start, read_text
+from markersift.data.layout import samples_by_features
+from markersift.data.names import as_ids, check_unique, is_id_name, number_repeats
 
 GEO_URL = "https://ftp.ncbi.nlm.nih.gov/geo"
 ACCESSION = re.compile(r"\s*(G(?:DS|SE)\d+)(?:-(GPL\d+))?\s*", re.IGNORECASE)
@@ -33,8 +28,8 @@ TABLE_HEADER = re.compile(r'\n"?ID(_REF)?"?\t')
 
 def is_geo(data: PathLike) -> bool:
     """Whether `data` is a GEO accession, or a file in one of GEO's formats."""
-    if os.path.isfile(path := os.path.expanduser(data)):  # noqa: PTH111, PTH113
-        return bool(OPENING.search(read_start(Path(path))))
+    if os.path.isfile(path := as_path(data)):  # noqa: PTH113
+        return bool(OPENING.search(read_start(path)))
     return bool(ACCESSION.fullmatch(str(data)))
 
 
@@ -55,7 +50,7 @@ def read_geo(source: PathLike, *, platform: str | None = None) -> Dataset:
         Its sample sheet holds the subsets or characteristics. A series takes its gene symbols
         from its platform's `.annot.gz` file, downloaded with it or lying beside it.
     """
-    accession = None if os.path.lexists(source) else ACCESSION.fullmatch(str(source))
+    accession = None if os.path.lexists(as_path(source)) else ACCESSION.fullmatch(str(source))
     if accession:
         path = _fetch(accession[1].upper(), (platform or accession[2] or "").strip().upper())
     else:
@@ -74,11 +69,9 @@ def read_geo(source: PathLike, *, platform: str | None = None) -> Dataset:
     check_unique(values.columns, "sample", path.name)
     if values.empty:
         raise InputError(f"{path.name} has no GSM columns. Give a DataSet or a series matrix.")
-    for _, cells in values.select_dtypes(exclude="number").dropna(axis=1, how="all").items():
-        check_not_measure(cells, "")
-        raise InputError(f"Sample {cells.name} of {path.name} holds text instead of values.")
-    index, probes = pd.Index(values.columns, name="sample"), number_repeats(ids.tolist())
-    features = pd.DataFrame(values.to_numpy(dtype=float).T, index, probes, copy=False)
+    probes = number_repeats(ids.tolist())
+    features = samples_by_features(values, probes)
+    index = features.index
     paths = [path]
     if name := tags["^dataset"]:
         title, sheet = tags["!dataset_title"], _subsets(lines, index)

@@ -15,10 +15,12 @@ from markersift.data.names import (
     check_unique,
     is_id_name,
     means,
+    named_like,
     number_repeats,
 )
 
 UNASSIGNED = "__[a-z_]+$|N_(unmapped|multimapping|noFeature|ambiguous)$"  # HTSeq's and STAR's
+TOOL_FILE = r"^(.*[/\\])?(.*?)([._]?aligned\..*|[._]sorted)?\.(bam|cel)(\.gz)?$"
 
 
 def index_by_sample(
@@ -35,7 +37,7 @@ def index_by_sample(
     """
     taken = {fold_name(name) for name in skip}
     text = [name for name in table.select_dtypes("str") if fold_name(name) not in taken]
-    named = [name for meaning in ("sample", *also) for name in id_columns(table, meaning)]
+    named = [name for meaning in ("sample", *also) for name in named_like(table, meaning)]
     named = [name for name in named if fold_name(name) not in taken]
     named.sort(key=lambda name: name == "column 1")  # R's row numbers say less than real ids
     first = [name for name in text if name == table.columns[0] and table[name].is_unique]
@@ -51,14 +53,19 @@ def index_by_sample(
     return table.drop(columns=ids.name).set_axis(pd.Index(ids))
 
 
-def id_columns(table: pd.DataFrame, meaning: str) -> list[str]:
-    """The columns that are named like the ids of samples, subjects or features."""
-    return [name for name in table.columns.tolist() if means(name, meaning)]
+def samples_by_features(values: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Turn over a matrix that has a column of numbers for each sample."""
+    for _, cells in values.select_dtypes(exclude="number").dropna(axis=1, how="all").items():
+        check_not_measure(cells, "")
+        odd = name_some(cells.dropna().unique(), 3)
+        raise InputError(f"Sample {cells.name!r} holds text ({odd}). Give numbers.")
+    index = pd.Index(values.columns, name="sample")
+    return pd.DataFrame(values.to_numpy(dtype=float).T, index, names, copy=False)
 
 
 def _loose(sample: str) -> str:
     """An id as it survives R (X035, S.1 for S-1), spreadsheets (35) and tools (bam/035.bam)."""
-    sample = re.sub(r"(.*[/\\])?(.*)\.(bam|cel)(\.gz)?$", r"\2", fold_name(sample))
+    sample = re.sub(TOOL_FILE, r"\2", fold_name(sample))
     return re.sub(r"[\W_]+", ".", re.sub(r"^x?0*(?=\d)|\.0$", "", sample))
 
 
@@ -108,13 +115,17 @@ def _shared_ids(
 
 
 def match_sheet(
-    matrix: pd.DataFrame, sheet: pd.DataFrame, names: tuple[str, str], record: Preparation
+    matrix: pd.DataFrame,
+    sheet: pd.DataFrame,
+    names: tuple[str, str],
+    record: Preparation,
+    repeated: Collection[str] = (),
 ) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str] | None]:
     """Align a matrix in either orientation with its sample sheet, in the matrix's order.
 
     Returns both with a row per sample, and the gene symbols if the features were in rows.
+    `repeated` are the names that the matrix's header had more than once.
     """
-    repeated, matrix.attrs = matrix.attrs.get("repeated", []), {}
     edge = dict.fromkeys([*matrix.columns[:10], *matrix.columns[-10:]])
     labels = [c for c in edge if matrix[c].dtype == "str" or is_id_name(c) or c == next(iter(edge))]
     places = {None: pd.Series(matrix.columns)} | {c: as_ids(matrix[c]) for c in labels}
@@ -155,11 +166,6 @@ def _turn_over(
 ) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
     """Samples x features, the features' symbols, and the columns that gave their names."""
     values = matrix.loc[:, is_sample]
-    for _, cells in values.select_dtypes(exclude="number").items():
-        if cells.notna().any():
-            check_not_measure(cells, "")
-            odd = name_some(cells.dropna().unique(), 3)
-            raise InputError(f"Sample {cells.name!r} holds {odd}. The matrix must hold numbers.")
     labels = [name for name in labels if name not in values and matrix[name].notna().any()]
     labels = [name for name in labels if matrix[name].dtype.kind != "f" or is_id_name(name)]
     labels.sort(key=lambda name: (means(name, "symbol"), not means(name, "feature")))
@@ -177,7 +183,7 @@ def _turn_over(
     )
     names = number_repeats(ids.tolist())
     symbols = {name: gene for name, gene in zip(names, genes.tolist(), strict=True) if name != gene}
-    features = pd.DataFrame(values.to_numpy(dtype=float).T, columns=names, copy=False)
+    features = samples_by_features(values, names)
     if (tallies := ids.str.match(UNASSIGNED).to_numpy()).any():
         record.name("Tallies of unassigned reads set aside", ids[tallies])
         features = features.loc[:, ~tallies]

@@ -3,6 +3,7 @@
 import functools
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -10,13 +11,13 @@ import pandas as pd
 from markersift.checks import InputError, name_some
 from markersift.data.dataset import Preparation
 
-_SUBJECT = "subject|subj|patient|participant|individual|donor|volunteer|animal|mouse|person"
+_SUBJECT = "subject|subj|patient|participant|individual|donor|volunteer|animal|mouse|rat|person"
 _SAMPLE = "sample|tumou?rsample|geo"
 # Alone, these words may as well name a class: case or control, tumour or normal.
 _MATERIAL = "specimen|case|tumou?r|array|library"
 _KEY = "id|ids|no|nr|num|number|code|name|barcode|accession"
 MEANINGS = {
-    "subject": rf"({_SUBJECT})({_KEY})?|pid|ptid|usubjid|subjid|mrn",
+    "subject": rf"({_SUBJECT})({_KEY})?|(pat|pt|record)({_KEY})|pid|usubjid|mrn|seqn|[ei]id",
     "sample": rf"({_SAMPLE})s?({_KEY})?|({_MATERIAL})({_KEY})|id|barcode|accession|rownames?"
     r"|row|column1|unnamed0",
     "feature": rf"(gene|probe|probeset|feature|transcript|protein|event|ensembl(gene)?)s?({_KEY})?"
@@ -28,8 +29,19 @@ MEANINGS = {
     rf"|sex|gender|dose|group|class|label|treatment|condition|rin|libsize|librarysize)({_KEY})?"
     rf"|{_MATERIAL}|index"
     r"|(time(point)?|age)?(h|hours?|min|minutes?|days?|weeks?|months?|years?)|time(point)?|date",
+    "cohort": r"cohort|site|cent(er|re)",
+    "peptide": r"(olp|pep\d|peptide|epitope).*",
+    "viral load": r".*(viralload|hiv1?rna|setpoint|copies(per)?ml|(rna|hiv1?|log|log10)copies).*"
+    r"|(baseline|plasma|hiv1?|mean|peak|log|log10)*(p?vl|copies|load)"
+    r"(baseline|log|log10|c|cp|copies|ml|change|delta)*",
+    "derived": r".*(change|delta|diff|drop|decline|(?<!concent)ratio|slope|date).*",
 }
-_ANY_ID = re.compile(rf".*[\W_](?i:{_KEY})|.*[a-z]I[Dd]|column \d+")
+ANSWERS = dict.fromkeys(["1", "true", "yes", "y", "+", "pos", "positive"], 1.0)
+ANSWERS |= dict.fromkeys(["0", "false", "no", "n", "-", "neg", "negative"], 0.0)
+_ANY_ID = re.compile(
+    rf"(?!(?i:.*(copy|cell).?n))(.*[\W_](?i:{_KEY})\.?|.*[a-z](I[Dd]|N[or]|Number))"
+    r"|(?i:studyid)|N[or]\.?|#|column \d+"
+)
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 _MEASURE = r"(?i)(about |ca\.? |[<>~=(\u2264\u2265]+ ?)?-?\d[\d.,]*(e[-+]?\d+)?[-)%*]?"
 
@@ -44,9 +56,33 @@ def _pattern(meanings: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(MEANINGS[meaning] for meaning in meanings))
 
 
+def named_like(names: Iterable[Any], meaning: str) -> list[Any]:
+    """Those of the names that are usual for one of the `MEANINGS`."""
+    return [name for name in names if means(name, meaning)]
+
+
 def is_id_name(name: Any) -> bool:
     """Whether a column is named like an identifier, or has no name."""
     return means(name, "sample", "subject", "feature") or bool(_ANY_ID.fullmatch(str(name)))
+
+
+def describes_samples(name: str, table: pd.DataFrame) -> bool:
+    """Whether a column is an id or part of the design. Fractions show that `serum NO` is no id."""
+    if means(name, "design", "sample", "subject", "feature"):
+        return True
+    if not _ANY_ID.fullmatch(name):
+        return False
+    return table[name].dtype.kind != "f" or not (table[name] % 1 > 0).any()
+
+
+def answers_as_numbers(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with its columns of yes and no as 1 and 0."""
+    coded = {}
+    for name, cells in table.select_dtypes(exclude="number").items():
+        words = as_ids(cells).str.normalize("NFKC").str.lower().str.rstrip(".")
+        if words.dropna().isin(ANSWERS).all():
+            coded[name] = words.map(ANSWERS).astype(float)
+    return table.assign(**coded)
 
 
 def name_shape(name: str) -> str:

@@ -1,9 +1,7 @@
 """Open whatever `data` names as features and a sample sheet."""
 
 import dataclasses
-import itertools
-import os
-from collections.abc import Collection
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -11,13 +9,19 @@ import pandas as pd
 from markersift.checks import InputError, fold_name, name_some
 from markersift.data.catalogue import named_dataset
 from markersift.data.dataset import Dataset, Preparation
-from markersift.data.expression import OMICS_FEATURES, whole_columns
+from markersift.data.expression import GENOME_FEATURES, OMICS_FEATURES, whole_columns
 from markersift.data.files import PathLike
 from markersift.data.geo import is_geo, read_geo
 from markersift.data.layout import index_by_sample, match_sheet
-from markersift.data.names import check_not_measure, is_id_name, means, name_shape
-from markersift.data.subsetting import Columns, match_columns
-from markersift.data.tables import locate, read_table
+from markersift.data.names import (
+    answers_as_numbers,
+    check_not_measure,
+    describes_samples,
+    means,
+    name_shape,
+)
+from markersift.data.subsetting import Columns, listed, match_columns
+from markersift.data.tables import locate, read_recorded
 
 # Columns about the samples stand at either end of a wide table, and are no more than this.
 EDGE = 20
@@ -38,8 +42,6 @@ def open_study(
     `asked` names the target and forced columns, which may be features; `aside` names columns
     that never are.
     """
-    if not isinstance(data, str | os.PathLike):
-        raise InputError(f"data must be a name or a path, not a {type(data).__name__}.")
     ids = [subject] if subject else []
     known = read_geo(data, platform=platform) if is_geo(data) else named_dataset(data, "expression")
     if known:
@@ -47,19 +49,18 @@ def open_study(
         record.add("Samples read", len(known.features), f"{known.features.shape[1]:,} features")
         return (_with_sheet(known, samples, ids, record) if samples else known), True
     paths = tuple(dict.fromkeys(locate(path)[0] for path in (data, samples) if path))
-    name, table = paths[0].name, _read(data, ids, record)
-    repeated, symbols, sheet = table.attrs["repeated"], None, None
+    table, repeated = read_recorded(data, record, ids)
+    name, symbols, sheet = paths[0].name, None, None
     if samples:
-        sheet = _read(samples, ids, record)
-        _check_named_once(sheet.attrs.pop("repeated"), [*asked, *aside], paths[-1].name)
-        table, sheet, symbols = match_sheet(table, sheet, (name, paths[-1].name), record)
+        sheet, twice = read_recorded(samples, record, ids)
+        _check_named_once(twice, [*asked, *aside], paths[-1].name)
+        table, sheet, symbols = match_sheet(table, sheet, (name, paths[-1].name), record, repeated)
     else:
         _check_samples_in_rows(table, [*asked, *aside], name)
         table = index_by_sample(table, name, record, skip=[*asked, *ids])
     is_matrix = symbols is not None
     if symbols is None:
         _check_named_once(repeated, aside, name)
-        table.attrs = {}
         table, others = _split_columns(table, asked, aside, columns, record)
         if table.index.name and sheet is None:
             others[table.index.name] = table.index
@@ -67,25 +68,17 @@ def open_study(
         symbols = _repeat_symbols(table.columns, repeated)
         _check_named_once([n for n in repeated if n not in table], asked, name)
     assert sheet is not None
-    sheet.attrs = {}
     description = f"Read from {' and '.join(path.name for path in paths)}."
     source = Dataset(name, table, sheet, description, record.to_frame(), paths, symbols=symbols)
     return source, is_matrix
-
-
-def _read(path: PathLike, ids: Collection[str], record: Preparation) -> pd.DataFrame:
-    table = read_table(path, ids=ids)
-    record.add("Rows read", len(table), f"{table.shape[1]:,} columns, from {locate(path)[0].name}")
-    record.steps += table.attrs.pop("preparation")
-    return table
 
 
 def _with_sheet(known: Dataset, path: PathLike, ids: list[str], record: Preparation) -> Dataset:
     """Add the user's sheet to a source's own; its columns win."""
     file = locate(path)[0]
     places = pd.DataFrame({"sample": known.features.index, "place": range(len(known.features))})
-    rows, sheet, _ = match_sheet(places, _read(path, ids, record), (known.name, file.name), record)
-    sheet.attrs = {}
+    sheet = read_recorded(path, record, ids)[0]
+    rows, sheet, _ = match_sheet(places, sheet, (known.name, file.name), record)
     own = known.samples.iloc[rows["place"]].set_axis(sheet.index)
     own = own[[name for name in own if fold_name(name) not in map(fold_name, sheet.columns)]]
     features = known.features.iloc[rows["place"]].set_axis(sheet.index)
@@ -128,10 +121,18 @@ def _split_columns(
     """Part a table with a row per sample into features and the columns about the samples."""
     names = table.columns.tolist()
     keys = pd.Index([fold_name(name) for name in names])
-    patterns = [columns] if isinstance(columns, str) else list(columns or ())
-    is_asked, is_aside, by_name = (keys.isin(map(fold_name, n)) for n in (asked, aside, patterns))
+    is_asked, is_aside, by_name = (
+        keys.isin(map(fold_name, group)) for group in (asked, aside, listed(columns))
+    )
+    design = np.array([describes_samples(name, table) for name in names]) & ~by_name
+    is_number = np.array([dtype.kind in "biuf" for dtype in table.dtypes.to_numpy()])
+    # Beside omics features, a column of yes and no is about the samples.
+    may_answer = ~is_number & ~design & ~is_asked & ~is_aside
+    may_answer &= by_name | (is_number.sum() < OMICS_FEATURES)
+    if may_answer.any():
+        table = table.assign(**answers_as_numbers(table.loc[:, may_answer]))
     numeric = table.columns.isin(table.select_dtypes(["number", "bool"]).columns)
-    design = np.array([is_id_name(name) or means(name, "design") for name in names]) & ~by_name
+    record.name("Yes and no coded as 1 and 0", table.columns[numeric & ~is_number])
     text = table.columns[~numeric & ~design & ~is_asked & ~is_aside]
     known = [*names, *filter(None, [table.index.name])]
     for name in text.intersection(match_columns(known, columns)) if columns else text:
@@ -140,9 +141,9 @@ def _split_columns(
     values = table.loc[:, possible].to_numpy(dtype=float)
     features = pd.DataFrame(values, table.index, table.columns[possible], copy=False)
     counts_rows = (np.diff(values, axis=0) == 1).all(axis=0) & (len(table) > 5)
-    odd = (counts_rows | _unlike_the_rest(features)) & ~by_name[possible]
+    odd = (counts_rows | _unlike_the_rest(features, is_asked[possible])) & ~by_name[possible]
     for place in np.flatnonzero(is_asked[possible]):  # classes coded as small numbers
-        odd[place] |= np.isin(values[:, place], [*range(-1, 11), np.nan]).all()
+        odd[place] |= np.isin(np.nan_to_num(values[:, place]), range(-1, 11)).all()
     others = table[table.columns.difference(features.columns[~odd], sort=False)]
     record.name(
         "Numeric id and design columns, not candidates (`forced` or `columns` can name them)",
@@ -151,20 +152,27 @@ def _split_columns(
     return features.loc[:, ~odd], others
 
 
-def _unlike_the_rest(features: pd.DataFrame) -> np.ndarray:
-    """Columns at the ends of a wide table that describe the samples, such as weight among genes."""
+def _unlike_the_rest(features: pd.DataFrame, is_asked: np.ndarray) -> np.ndarray:
+    """Columns of a wide table that describe the samples, such as weight among genes."""
     names, odd = features.columns, np.zeros(features.shape[1], dtype=bool)
     if len(names) < OMICS_FEATURES:
         return odd
-    whole = whole_columns(features.fillna(0).to_numpy())
-    if 0 < (~whole).sum() <= min(EDGE, len(names) / 10) and features.max(axis=None) > 100:
+    values, few = features.fillna(0).to_numpy(), min(EDGE, len(names) / 10)
+    whole, signed = whole_columns(values), values.min(axis=0) < 0
+    if (~whole).sum() <= few and values.max() > 100:
         odd |= ~whole  # fractions among counts
+    for trait in (whole, signed):  # a cell count or a z-score among intensities
+        odd |= is_asked & trait & (trait.sum() <= few)
     inner = names[EDGE:-EDGE]
     shapes = {name_shape(name) for name in inner[:: len(inner) // 2000 + 1]}
+    # The varied names of a panel are too few to show what a feature's can look like.
+    name_tells = is_asked | (len(inner) >= (100 if len(shapes) == 1 else GENOME_FEATURES))
+    outer = Counter(map(name_shape, [*names[:EDGE], *names[-EDGE:]]))
+    shapes |= {shape for shape, count in outer.items() if "0" in shape and count >= 5}  # IL-6, IL-8
     for end in (range(EDGE), range(-1, -EDGE - 1, -1)):
-        run = itertools.takewhile(
-            lambda n: odd[n] or means(names[n], "clinical") or name_shape(names[n]) not in shapes,
-            end,
-        )
-        odd[list(run)] = True
+        for place in end:
+            is_clinical = means(names[place], "clinical")
+            if not (odd[place] or is_clinical or name_shape(names[place]) not in shapes):
+                break
+            odd[place] |= is_clinical or name_tells[place]
     return odd

@@ -12,11 +12,13 @@ from markersift.checks import InputError, check_number, find_name, fold_name, na
 from markersift.data import expression
 from markersift.data.dataset import Dataset, Preparation
 from markersift.data.files import PathLike
-from markersift.data.layout import id_columns
-from markersift.data.names import as_ids, check_not_measure, unify_labels
+from markersift.data.names import as_ids, check_not_measure, named_like, unify_labels
 from markersift.data.sources import open_study
-from markersift.data.subsetting import Columns, Where, keep_rows, match_columns
+from markersift.data.subsetting import Columns, Where, keep_rows, listed, match_columns
 from markersift.data.times import parse_times
+
+PLAIN_NUMBER = r"-?(0|[1-9]\d*)(\.\d+)?"
+NOT_MEASURED = r"(?i)n\.?d\.?|unk(nown)?|not .*"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,8 +106,7 @@ def load_study(
     """
     scale = find_name(scale, expression.SCALES, "scale")
     check_number("min_count", min_count, 0)
-    forced = [forced] if isinstance(forced, str) else list(forced or ())
-    record = Preparation()
+    forced, record = listed(forced), Preparation()
     asked = [name for name in (target, *forced) if name]
     aside = [name for name in (time, subject, *(where or ())) if name]
     source, is_matrix = open_study(data, samples, asked, aside, subject, columns, platform, record)
@@ -113,9 +114,8 @@ def load_study(
     sheet, features = source.samples, source.features
     if where:
         genes = [_find(name, source, "`where` column", record) for name in where]
-        rows = keep_rows(sheet.join(features[features.columns.intersection(genes)]), where).index
-        record.add("Samples left out by `where`", len(sheet) - len(rows), str(where))
-        sheet = sheet.loc[rows]
+        table = sheet.join(features[features.columns.intersection(genes)])
+        sheet = sheet.loc[keep_rows(table, where, record).index]
     names = {role: _find(name, source, f"{role} column", record) for role, name in roles.items()}
     forced = list(dict.fromkeys(_find(name, source, "forced column", record) for name in forced))
     used = pd.Index([*names.values(), *forced])
@@ -135,10 +135,8 @@ def load_study(
     record.name("Target or forced features, prepared like the rest", genes)
 
     for name in design.select_dtypes("str").columns.drop(names.get("time"), errors="ignore"):
-        tally = design[name].value_counts()
-        are_classes = len(tally) <= 10 and tally.min() > 1  # such as the doses 10, 50 and vehicle
-        if name != names.get("subject") and not are_classes:
-            check_not_measure(design[name], "")
+        if name != names.get("subject"):
+            design[name] = _numbers_or_classes(design[name], source.samples[name])
         design[name] = unify_labels(design[name], record)
     subjects = as_ids(design[names["subject"]]) if "subject" in names else None
     times = None
@@ -185,7 +183,7 @@ def _settle_roles(
             known = [*source.samples.columns, *source.features.columns[:8]]
             raise InputError(
                 f"Name the {role} column of {source.name} with the parameter `{role}`"
-                + (' ("none" if there is none)' if role == "time" else "")
+                + (' ("none", in lower case, if there is none)' if role == "time" else "")
                 + f". Its columns include {name_some(known, 20)}."
             )
         chosen = default if name is None else name
@@ -297,9 +295,20 @@ def _prepare(
     return expression.log_expression(features, scale, record), candidates.drop(constant)
 
 
+def _numbers_or_classes(cells: pd.Series, original: pd.Series) -> pd.Series:
+    """A text column's chosen rows: numbers if its words were all left out, and else classes."""
+    if cells.str.fullmatch(PLAIN_NUMBER).all() and original.str.contains(r"[^\d.-]").any():
+        return cells.astype(float)
+    tally = cells.value_counts()
+    are_classes = len(tally) <= 10 and tally.min() > 1  # such as the doses 10, 50 and vehicle
+    if not are_classes or cells.str.fullmatch(NOT_MEASURED).any():
+        check_not_measure(cells, "")
+    return cells
+
+
 def _check_independent(sheet: pd.DataFrame) -> None:
     """Repeated measures taken for independent samples would make chance look like evidence."""
-    for name in id_columns(sheet, "subject"):
+    for name in named_like(sheet, "subject"):
         ids = sheet[name].dropna()
         if len(again := ids[ids.duplicated()]):
             raise InputError(

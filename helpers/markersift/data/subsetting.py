@@ -9,16 +9,22 @@ import numpy as np
 import pandas as pd
 
 from markersift.checks import InputError, find_name, fold_name, name_some
+from markersift.data.dataset import Preparation
 
 Where = Mapping[str, Any] | None
 Columns = Sequence[str] | str | None
 
 
-def keep_rows(table: pd.DataFrame, where: Where) -> pd.DataFrame:
+def listed(names: Columns) -> list[str]:
+    """None, one name or several, as a list."""
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def keep_rows(table: pd.DataFrame, where: Where, record: Preparation | None = None) -> pd.DataFrame:
     """Keep the rows in which every named column has one of the given values.
 
     Names and values match regardless of case and stray spaces, and `"4"` matches `4.0`.
-    A value that no row has is refused.
+    A value that no row has is refused. `record` receives the number of rows left out.
 
     Examples
     --------
@@ -45,6 +51,8 @@ def keep_rows(table: pd.DataFrame, where: Where) -> pd.DataFrame:
         kept &= keys.isin(wanted).to_numpy()
     if not kept.any():
         raise InputError(f"No row meets all of {dict(where)}. Loosen `where`.")
+    if record:
+        record.add("Rows left out by `where`", (~kept).sum(), str(where))
     return table[kept]
 
 
@@ -72,7 +80,7 @@ def match_columns(
             known.setdefault(fold_name(alias), []).append(name)
     kept: set[Any] = set()
     dropped: set[Any] = set()
-    for pattern in [columns] if isinstance(columns, str) else columns or []:
+    for pattern in listed(columns):
         key = fold_name(pattern)
         leaves_out = key.startswith("!") and key not in known
         key = key[1:].strip() if leaves_out else key

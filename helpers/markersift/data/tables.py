@@ -69,6 +69,17 @@ def read_table(path: PathLike, *, ids: Collection[str] = ()) -> pd.DataFrame:
     return _tidy(table, file.name, record)
 
 
+def read_recorded(
+    path: PathLike, record: Preparation, ids: Collection[str] = ()
+) -> tuple[pd.DataFrame, list[str]]:
+    """A table and the names that its header repeats. What was read goes to `record`."""
+    table = read_table(path, ids=ids)
+    notes, table.attrs = table.attrs, {}
+    record.add("Rows read", len(table), f"{table.shape[1]:,} columns, from {locate(path)[0].name}")
+    record.steps += notes["preparation"]
+    return table, notes["repeated"]
+
+
 def locate(path: PathLike) -> tuple[Path, str | None]:
     """The file that a path means, and the sheet if it names one."""
     found = SHEET_PATH.fullmatch(str(path))

@@ -20,8 +20,10 @@ UNITS = {
     "months": (2_629_800, "mo|mos|mths?|months?"),
     "years": (31_557_600, "y|yrs?|years?"),
 }
-LABEL = re.compile(r"(?P<before>[^\d+-]*)(?P<number>[-+]?(\d+([.,]\d+)?|\.\d+))(?P<after>\D*)")
+NUMBER = r"(?![1-9]\d{0,2},\d{3}(\D|$))\d+([.,]\d+)?|\.\d+"  # 1,440 could be two numbers
+LABEL = re.compile(rf"(?P<before>[^\d+-]*)(?P<number>[-+]?({NUMBER}))(?P<after>\D*)")
 DATE = r"\d{1,4}[-/. ](\d{1,2}|[^\W\d]{3,9})[-/. ]+\d{2,4}\b.*|[^\W\d]{3,9}\.? \d{1,2},? \d{4}\b.*"
+DATE += r"|\d\d[A-Za-z]{3}\d{4}"  # as SAS and Stata write them
 
 
 def parse_times(
@@ -132,7 +134,8 @@ def _dates(text: pd.Series) -> pd.Series:
         month_first = text.str.replace(short, r"\4-\1-\3", regex=True)
         dotted = text.str.match(r"\d{1,2}\.").all()  # nobody writes the month first with dots
         readings = [day_first] if dotted else [day_first, month_first]
-        readings = [r.str.replace(r"^(\d\d-)", r"20\1", regex=True) for r in readings]
+        for year, century in ((r"^([7-9]\d-)", r"19\1"), (r"^(\d\d-)", r"20\1")):
+            readings = [reading.str.replace(year, century, regex=True) for reading in readings]
     parsed = []
     for reading in readings:
         iso = reading.str.match(r"\d{4}[-/.]\d")
