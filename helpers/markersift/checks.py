@@ -28,7 +28,7 @@ def fold_name(name: object) -> str:
 
 def find_name(name: Hashable, names: Collection[Any], what: str = "column") -> Any:
     """Return the member of `names` that `name` means, regardless of case and stray spaces."""
-    if name in names:
+    if isinstance(name, Hashable) and name in names:
         return name
     wanted = fold_name(name)
     folded = [(fold_name(other), other) for other in names]
@@ -67,8 +67,13 @@ def as_table(X: Any, name: str = "X") -> pd.DataFrame:
     if not isinstance(X, pd.DataFrame):
         array = np.asarray(X)
         if array.ndim != 2:
-            raise InputError(f"{name} must be samples x columns; it has shape {array.shape}.")
+            found = f"of shape {array.shape}" if array.ndim else f"a {type(X).__name__}"
+            raise InputError(
+                f"{name} must be a DataFrame or a dense array of samples x columns; it is {found}."
+            )
         X = pd.DataFrame(array, copy=False)
+    if isinstance(X.columns, pd.MultiIndex):
+        X = X.set_axis(X.columns.to_flat_index(), axis=1)
     if 0 in X.shape:
         raise InputError(f"{name} is empty: {X.shape[0]} rows and {X.shape[1]} columns.")
     if not X.columns.is_unique:
@@ -91,7 +96,7 @@ def per_sample(values: Any, X: pd.DataFrame, name: str) -> tuple[pd.Series, list
         series = X[used[0]]
     elif isinstance(values, pd.Series):
         series = values if values.index.equals(X.index) else _by_label(values, X.index, name)
-        if values.name in X.columns and X[values.name].equals(series):
+        if values.name in X.columns and _made_from(series, X[values.name]):
             used = [values.name]  # y=X["gene"] must not leave that gene among its own predictors
     elif np.shape(values) == (len(X),):
         series = pd.Series(values, index=X.index, name=name)
@@ -108,6 +113,16 @@ def per_sample(values: Any, X: pd.DataFrame, name: str) -> tuple[pd.Series, list
             "Fill in those values or remove those samples."
         )
     return series, used
+
+
+def _made_from(series: pd.Series, column: pd.Series) -> bool:
+    """Whether `series` is `column`, perhaps on another scale, such as its logarithm."""
+    if column.equals(series):
+        return True
+    if column.dtype.kind not in "biuf" or series.dtype.kind not in "biuf":
+        return False
+    ranks, other = column.astype(float).rank(), series.astype(float)
+    return any(np.array_equal(ranks, other.rank(ascending=up)) for up in (True, False))
 
 
 def _by_label(values: pd.Series, index: pd.Index, name: str) -> pd.Series:
@@ -138,7 +153,7 @@ def finite_matrix(X: pd.DataFrame) -> np.ndarray:
                 raise InputError(
                     f"Column {column!r} is not numeric: it holds "
                     f"{name_some((text if len(text) else cells).unique(), 3)}. "
-                    "Convert it to numbers, remove it, or name it in `forced`."
+                    "Convert it to numbers or remove it. Categories can be named in `forced`."
                 )
     matrix = X.to_numpy(dtype=np.float64)
     if not np.isfinite(matrix).all():
@@ -163,6 +178,11 @@ def category_levels(X: pd.DataFrame) -> dict[Any, list[Any]]:
 
 def indicator_columns(cells: pd.Series, levels: list[Any]) -> pd.DataFrame:
     """A 0/1 column, named `column=level`, for each level but the first."""
+    if cells.isna().any():
+        raise InputError(
+            f"Column {cells.name!r} is missing for sample {name_some(cells.index[cells.isna()])}. "
+            "Fill in those values or remove those samples."
+        )
     unknown = cells[~cells.isin(levels)]
     if len(unknown):
         raise InputError(

@@ -84,3 +84,29 @@ def test_predict_names_what_it_lacks():
         result.predict(X, study.time)
     with pytest.raises(ValueError, match="'sex' holds 'x'"):
         result.predict(X.assign(sex="x"), study.time, study.subject)
+
+
+def test_an_array_of_another_width_is_not_predicted():
+    study = simulate("temporal-distinct", features=10)
+    X = study.X.to_numpy()
+    result = ms.ses(X, study.y.to_numpy())
+    with pytest.raises(ValueError, match="11 columns, and the model was fitted on 10"):
+        result.predict(np.c_[study.time, X])
+
+
+def test_a_column_in_other_units_is_not_taken_for_the_time():
+    study = simulate("temporal-distinct", features=10)
+    X = study.X.assign(time=study.time)
+    result = ms.ses(X, study.y, time=24 * X.time)
+    with pytest.raises(ValueError, match="Pass `time`"):
+        result.predict(X)
+
+
+@pytest.mark.parametrize("scenario", ["temporal-distinct", "temporal-longitudinal"])
+def test_a_forced_column_that_repeats_time_adds_nothing(scenario):
+    study = simulate(scenario, features=10)
+    X, design = study.X.assign(late=study.time > 1), {"time": study.time, "subject": study.subject}
+    plain, result = ms.ses(study.X, study.y, **design), ms.ses(X, study.y, forced="late", **design)
+    assert result.coefficients["late"] == 0
+    pd.testing.assert_series_equal(result.coefficients.drop("late"), plain.coefficients)
+    pd.testing.assert_series_equal(result.refit().params, plain.refit().params)

@@ -119,7 +119,19 @@ def test_columns_by_name_and_arrays_agree():
 
 def test_a_target_left_in_the_table_does_not_predict_itself():
     study = simulate("temporal-distinct", features=20)
-    assert ses(study, y=study.X.g3).counts["features"] == 19
+    for y in (study.X.g3, np.log(study.X.g3), -study.X.g3.astype("Float64")):
+        assert ses(study, y=y).counts["features"] == 19
+    follow_up = study.y.rename("g3")  # another measurement under the same name
+    assert ses(study, y=follow_up).counts["features"] == 20
+    with pytest.raises(ValueError, match="Column 3 of X is the target itself"):
+        ms.ses(study.X.to_numpy(), study.X.g3.to_numpy())
+
+
+def test_columns_with_two_levels_of_names_are_reported_as_pairs():
+    study = simulate("temporal-distinct", subjects=100, features=20)
+    X = pd.concat({"rna": study.X}, axis=1)
+    table = ses(study, X).to_frame()
+    assert set(table.index[table.reason == "selected"]) == {("rna", g) for g in study.causes}
 
 
 def test_repeated_rows_cannot_outgrow_the_degrees_of_freedom():
@@ -172,6 +184,9 @@ GROUP = STUDY.subject.isin(["subject1", "subject2", "subject3"])
         ({"time": None, "test": "gee_ar1"}, "needs `time`"),
         ({"test": "linear"}, "does not fit this study"),
         ({"test": "mixd"}, "Did you mean 'mixed'"),
+        ({"test": ["mixed"]}, "Did you mean 'mixed'"),
+        ({"X": "study.csv"}, "it is a str"),
+        ({"X": STUDY.X.assign(arm=STUDY.subject.shift()), "forced": "arm"}, "missing for sample"),
         ({"alpha": 5}, "alpha must be"),
         ({"max_k": 0}, "max_k must be"),
         ({"guard": "false"}, "guard must be True or False"),

@@ -88,3 +88,11 @@ def test_every_kind_of_gap_is_unknown():
 def test_bad_tables_are_refused(events, message):
     with pytest.raises(ms.InputError, match=message):
         ms.fit_tree(events)
+
+
+def test_no_event_can_be_named_like_the_root():
+    events = pd.DataFrame([[1, 1], [1, 0]], columns=pd.Index(["a", None], dtype=object))
+    with pytest.raises(ValueError, match="Column 2 of the events has no name"):
+        ms.fit_tree(events)
+    with pytest.raises(ValueError, match="None stands for the root"):
+        trees.Tree({None: None, "a": None}, {None: 1, "a": 0.5})

@@ -5,6 +5,7 @@ ties go to the earlier setting.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -69,11 +70,15 @@ def bootstrap_correction(
     return Estimate(int(means.argmin()), means.min(), loss, low, high, corrected / sizes)
 
 
+def exact_interval(hits: Any, misses: Any, tail: float = TAIL) -> tuple[np.ndarray, np.ndarray]:
+    """Clopper and Pearson's interval for a proportion."""
+    low = np.where(hits > 0, special.betaincinv(hits, misses + 1, tail), 0.0)
+    return low, np.where(misses > 0, special.betaincinv(hits + 1, misses, 1 - tail), 1.0)
+
+
 def as_error_rate(estimate: Estimate, trials: int) -> Estimate:
     """Widen the interval to Clopper and Pearson's: resampling a perfect score shows no spread."""
     rate = min(estimate.loss, 1.0)
-    wrong = rate * trials
-    low = special.betaincinv(wrong, trials - wrong + 1, TAIL) if rate > 0 else 0.0
-    high = special.betaincinv(wrong + 1, trials - wrong, 1 - TAIL) if rate < 1 else 1.0
+    low, high = map(float, exact_interval(rate * trials, trials - rate * trials))
     low, high = min(low, estimate.low), min(max(high, estimate.high), 1.0)
     return replace(estimate, loss=rate, low=low, high=high)

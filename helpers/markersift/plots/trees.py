@@ -125,7 +125,7 @@ def _shown(frequency: np.ndarray, marked: np.ndarray) -> np.ndarray:
 def oncoprint(events: Any, selected: Collection[Any] = (), ax: Axes | None = None) -> Axes:
     """Which sample has which event, for up to 30 events. The `selected` ones are on top."""
     checked = check_events(events)
-    known = np.ones_like(checked.present) if checked.known is None else checked.known
+    known = checked.known_cells
     frequency = checked.present.sum(axis=0) / known.sum(axis=0).clip(min=1)
     marked = np.array([name in selected for name in checked.names])
     shown = _shown(frequency, marked)

@@ -59,6 +59,8 @@ class Schema:
     subjects: pd.Index  # labels, by subject number
     forced: list[Any]
     levels: dict[Any, list[Any]]  # of the categorical forced columns
+    width: int  # the table's number of columns
+    namesakes: list[Any]  # columns that have the name of the time or subject, but other values
 
     def forced_terms(self, X: pd.DataFrame) -> pd.DataFrame:
         terms = [
@@ -71,12 +73,19 @@ class Schema:
         self, X: Any, features: list[Any], time: Any, subject: Any, *, needs_subject: bool
     ) -> tuple[Rows, pd.Index]:
         """The rows to predict, and the labels of the predictions."""
-        X = as_table(X)
+        named, X = isinstance(X, pd.DataFrame), as_table(X)
+        if not named and X.shape[1] != self.width:
+            raise InputError(
+                f"X has {X.shape[1]} columns, and the model was fitted on {self.width}. "
+                "An array is read by position, so it needs the same columns in the same order."
+            )
         absent = [name for name in [*features, *self.forced] if name not in X.columns]
         if absent:
             raise InputError(f"X lacks the column {name_some(absent)}, which the model uses.")
-        time = self.time if time is None and self.time in X.columns else time
-        subject = self.subject if subject is None and self.subject in X.columns else subject
+        if time is None and self.time in X.columns and self.time not in self.namesakes:
+            time = self.time
+        if subject is None and self.subject in X.columns and self.subject not in self.namesakes:
+            subject = self.subject
         if time is None and self.time is not None:
             raise InputError("The model has a time term. Pass `time` for the new samples.")
         if subject is None and needs_subject:
@@ -152,6 +161,13 @@ def check_design(
     totals = np.einsum("fr,fr->f", values, values) @ values
     numbers, subjects = _number_subjects(series.get("subject"), totals)
     target, classes = _code_target(series["y"], test, titles["y"])
+    if classes is None and not found["y"][1] and not isinstance(y, pd.Series):
+        _refuse_target_among(values, candidates.columns, target)
+    namesakes = [
+        name
+        for role, name in titles.items()
+        if name in X.columns and X[name].tolist() != series[role].tolist()
+    ]
     schema = Schema(
         str(titles["y"]),
         classes,
@@ -160,6 +176,8 @@ def check_design(
         subjects,
         forced,
         category_levels(X[forced]) if forced else {},
+        X.shape[1],
+        namesakes,
     )
     forced_terms = schema.forced_terms(X)
     order = np.lexsort((totals, times, numbers))
@@ -176,6 +194,16 @@ def check_design(
         list(map(str, forced_terms.columns)),
         schema,
     )
+
+
+def _refuse_target_among(values: np.ndarray, names: pd.Index, target: np.ndarray) -> None:
+    """An array has no name by which to leave its column out of the candidates."""
+    suspects = np.flatnonzero(values[:, 0] == target[0])
+    if copies := names[suspects[(values[suspects] == target).all(axis=1)]].tolist():
+        raise InputError(
+            f"Column {copies[0]!r} of X is the target itself, and would predict it perfectly. "
+            f"Pass y={copies[0]!r}, or remove the column."
+        )
 
 
 def _times(cells: pd.Series) -> np.ndarray:

@@ -58,22 +58,22 @@ def over_representation(
     for name, genes in gene_sets.items():
         members = background.intersection(map(fold_name, genes))
         if len(members) >= min_size:
-            rows[name] = (len(members), [gene for key, gene in picked.items() if key in members])
+            found = [gene for key, gene in picked.items() if key in members]
+            rows[name] = (len(members), len(found), ", ".join(found))
     if not rows:
         raise InputError(
             f"No gene set holds {min_size} or more of the measured genes, which have names like "
             f"{name_some(list(gene_of.values())[:3])}. Use sets with the same kind of identifier, "
             "or pass `symbols`."
         )
-    table = pd.DataFrame(rows.values(), pd.Index(rows, name="gene set"), ["size", "genes"])
-    size, overlap = table["size"], table["genes"].map(len)
+    columns = ["size", "overlap", "genes"]
+    table = pd.DataFrame(rows.values(), pd.Index(rows, name="gene set"), columns)
+    size, overlap = table["size"], table["overlap"]
     p_value = stats.hypergeom.sf(overlap - 1, len(background), size, len(picked))
-    return table.assign(
-        overlap=overlap,
+    table = table[["size", "overlap"]].assign(
         expected=size * len(picked) / len(background),
         p_value=p_value,
         fdr=stats.false_discovery_control(p_value),
-        genes=table.pop("genes").map(", ".join),
-    ).sort_values("p_value", kind="stable")[
-        ["size", "overlap", "expected", "p_value", "fdr", "genes"]
-    ]
+        genes=table["genes"],
+    )
+    return table.sort_values("p_value", kind="stable")

@@ -9,6 +9,7 @@ from scipy import special
 
 from markersift.temporal.design import Design, Rows
 from markersift.temporal.independence import TESTS, Adjusted, kernels
+from markersift.temporal.independence.adjusted import redundant
 from markersift.temporal.terms import Terms
 
 # Separated classes have no finite estimate. They get a normal prior with this standard deviation
@@ -46,6 +47,9 @@ def fit_model(design: Design, study: Adjusted, features: np.ndarray) -> Model:
     matrix, y = terms.matrix(design.rows), design.unit_y
     centre, spread = matrix.mean(axis=0), matrix.std(axis=0)
     spread[spread <= 1e-12 * np.abs(centre)] = np.inf  # a constant term gets the coefficient 0
+    adjusting = len(terms.adjustment_names)
+    if len(study.basis) < adjusting:  # so does one that repeats earlier terms
+        spread[:adjusting][redundant(matrix.T[:adjusting])] = np.inf
     centre[0], spread[0] = 0, 1
     standard = np.ascontiguousarray(((matrix - centre) / spread).T)
 
@@ -91,6 +95,7 @@ def statsmodels_fit(design: Design, matrix: pd.DataFrame) -> Any:
     """The same model on the terms in `matrix`, fitted by statsmodels."""
     import statsmodels.api as sm
 
+    matrix = matrix.loc[:, ~redundant(matrix.to_numpy().T)]
     y, rows = pd.Series(design.unit_y, matrix.index, name=design.schema.target), design.rows
     if design.has_classes:
         return (sm.Logit if y.max() == 1 else sm.MNLogit)(y, matrix).fit(disp=False)

@@ -168,7 +168,9 @@ class Signature(Predictor):
     def refit(self) -> Any:
         """The statsmodels result for this model.
 
-        Its p-values and intervals ignore the selection, and are far too optimistic.
+        Its p-values and intervals ignore the selection, and are far too optimistic. Terms
+        that repeat earlier ones are left out. If the classes are `separated` it has no finite
+        estimate, and statsmodels warns; use `coefficients` then.
         """
         design = self._design
         rows = design.rows

@@ -157,8 +157,7 @@ def _burden_evidence(counts: Counts, background: np.ndarray) -> np.ndarray:
     Samples with many events of any kind make all events co-occur. The rival explanation is scored
     by BIC, from the child's correlation with each sample's count of the other background events.
     """
-    present, known = counts.events.present, counts.events.known
-    known = np.ones_like(present) if known is None else known
+    present, known = counts.events.present, counts.events.known_cells
     background = background & (counts.frequency > 0)
     excess = np.where(known, present - counts.frequency, 0)
     load = (excess @ background)[:, None] - excess * background

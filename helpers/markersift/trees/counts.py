@@ -20,6 +20,11 @@ class Events:
     present: np.ndarray
     known: np.ndarray | None = None
 
+    @property
+    def known_cells(self) -> np.ndarray:
+        """`known` as a mask in either case."""
+        return np.ones_like(self.present) if self.known is None else self.known
+
     def rows(self, rows: np.ndarray) -> "Events":
         known = None if self.known is None else self.known[rows]
         return Events(self.names, self.present[rows], known)
@@ -111,6 +116,9 @@ def check_events(events: Any) -> Events:
             f"There are {table.shape[1]:,} events, and the limit is {MAX_EVENTS:,}. "
             "Drop the rarest columns first, or transpose the table if its rows are the events."
         )
+    if table.columns.hasnans:  # None stands for the root
+        place = table.columns.isna().argmax() + 1
+        raise InputError(f"Column {place} of the events has no name. Name it or remove it.")
     cells = table.to_numpy()
     if cells.dtype.kind not in "biuf":
         cells = table.astype(object).where(table.notna(), np.nan).to_numpy()

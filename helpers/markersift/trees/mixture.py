@@ -131,8 +131,7 @@ def _first_shares(
 
 
 def _star(patterns: Events, weights: np.ndarray, equal: bool) -> Tree:
-    known = np.ones_like(patterns.present) if patterns.known is None else patterns.known
-    hits, trials = weights @ patterns.present, weights @ known
+    hits, trials = weights @ patterns.present, weights @ patterns.known_cells
     rates = np.full(len(hits), hits.sum() / trials.sum()) if equal else ratio(hits, trials)
     rates = rates.clip(1e-9, 1 - 1e-9).tolist()  # the star must rule out no pattern
     return Tree(dict.fromkeys(patterns.names), dict(zip(patterns.names, rates, strict=True)))

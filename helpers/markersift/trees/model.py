@@ -39,6 +39,8 @@ class Tree:
     never_seen: tuple[Any, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
+        if None in self.parent:
+            raise InputError("None stands for the root, which has no parent. Leave that entry out.")
         if len(self.order) < len(self.parent):
             lost = name_some(set(self.parent) - set(self.order))
             raise InputError(f"No chain of parents leads from {lost} to the root (None).")
@@ -147,7 +149,7 @@ def log_probabilities(tree: Tree, events: Events) -> np.ndarray:
     """Each row's log probability, from the leaves up. An event outside the tree cannot happen."""
     column = {name: place for place, name in enumerate((*events.names, None))}
     present = events.present.T
-    absent = ~present if events.known is None else ~present & events.known.T
+    absent = ~present & events.known_cells.T
     root = np.zeros((1, present.shape[1]), dtype=bool)
     # By event: the log probability of what is known of its subtree if it happened,
     # and whether anything in that subtree was seen.

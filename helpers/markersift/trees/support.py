@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv
 
 from markersift.checks import check_number
+from markersift.evidence.correction import exact_interval
 from markersift.evidence.parallel import repeat
-from markersift.trees.counts import Counts, Events, check_events
+from markersift.trees.counts import Events, check_events
 from markersift.trees.fitting import ROOT, UNSEEN, best_parents, tree_from_counts
 from markersift.trees.model import Tree
 from markersift.trees.registry import Selector
@@ -76,7 +76,9 @@ def bootstrap_tree(
     column = {None: ROOT} | {name: place for place, name in enumerate(checked.names)}
     child = np.array([column[name] for name in tree.order], dtype=int)
     parent = np.array([column[tree.parent[name]] for name in tree.order], dtype=int)
-    low, high = _exact_interval(counts, parent, child, level)
+    hits = counts.both[np.where(parent == ROOT, child, parent), child]
+    trials = np.where(parent == ROOT, counts.total[child, child], counts.first[parent, child])
+    low, high = exact_interval(hits, trials - hits, (1 - level) / 2)
     names = pd.Index(column, dtype=object, name="parent", tupleize_cols=False)
     index = pd.Index(tree.order, name="event", tupleize_cols=False)
     values = {
@@ -102,16 +104,6 @@ def _parent_tally(events: Events, draws: int, rng: np.random.Generator) -> np.nd
         cells = parents - UNSEEN + tally.shape[1] * np.arange(n)
         tally += np.bincount(cells.ravel(), minlength=tally.size).reshape(tally.shape)
     return tally[:, ROOT - UNSEEN :]
-
-
-def _exact_interval(
-    counts: Counts, parent: np.ndarray, child: np.ndarray, level: float
-) -> tuple[np.ndarray, np.ndarray]:
-    from_root = parent == ROOT
-    hits = counts.both[np.where(from_root, child, parent), child]
-    misses = np.where(from_root, counts.total[child, child], counts.first[parent, child]) - hits
-    high = np.where(misses > 0, betaincinv(hits + 1, misses.clip(min=1), (1 + level) / 2), 1.0)
-    return betaincinv(hits, misses + 1, (1 - level) / 2), high
 
 
 def bootstrap_selection(

@@ -1,23 +1,30 @@
 """A study's arrays with the intercept, time and forced columns projected out, once."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import accumulate
 
 import numpy as np
 
 from markersift.temporal.independence import kernels
 
 
+def _extend(basis: np.ndarray, column: np.ndarray) -> np.ndarray:
+    left = np.array(column, dtype=float)[None, None]
+    kernels.project_out(left, basis)
+    kernels.project_out(left, basis)  # twice keeps a column with a large offset orthogonal
+    return np.vstack([basis, left[0]]) if left.any() else basis
+
+
 def orthonormal(columns: np.ndarray) -> np.ndarray:
     """Rows that span the given rows, in their order, without the redundant ones."""
-    basis = np.empty((0, columns.shape[1]))
-    for column in columns:
-        left = np.array(column, dtype=float)[None, None]
-        kernels.project_out(left, basis)
-        kernels.project_out(left, basis)  # twice keeps a column with a large offset orthogonal
-        if left.any():
-            basis = np.vstack([basis, left[0]])
-    return basis
+    return reduce(_extend, columns, np.empty((0, columns.shape[1])))
+
+
+def redundant(columns: np.ndarray) -> np.ndarray:
+    """Whether each row is a combination of the rows before it."""
+    bases = accumulate(columns, _extend, initial=np.empty((0, columns.shape[1])))
+    return np.diff([len(basis) for basis in bases]) == 0
 
 
 @dataclass(frozen=True, eq=False)
