@@ -8,6 +8,8 @@ from hypothesis import settings
 HAS_PUBLIC_DATA = bool(os.environ.get("MARKERSIFT_DATA"))
 NEEDS_PUBLIC_DATA = "set MARKERSIFT_DATA to a folder filled by `markersift fetch all`"
 
+# Test processes and their kernels run side by side, so each gets one thread.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 matplotlib.use("Agg")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
