@@ -128,3 +128,10 @@ def test_only_a_viral_load_is_logged(table, name, is_load):
     table = table.drop(columns="Viral load (copies/mL)").assign(**{name: values})
     y = load_cohort(table, target=name).y
     np.testing.assert_allclose(y, np.log10(values) if is_load else values)
+
+
+def test_a_mark_for_a_gap_is_no_class_and_a_second_load_no_candidate(table):
+    table = table.drop(columns=["OLP1", "OLP2"]).assign(VL2=range(100, 1100, 100))
+    cohort = load_cohort(table.assign(state=["ill", "well"] * 4 + ["?", "-"]), target="state")
+    assert cohort.y.tolist() == [0, 1] * 4
+    assert "VL2" not in cohort.X

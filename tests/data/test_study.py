@@ -244,7 +244,7 @@ def test_outcomes_named_like_genes_keep_their_values(load, logs, counts, sheet):
 
 
 def test_ids_and_measures_of_a_clinical_table(load, logs, sheet):
-    ids = ["PatNr", "SEQN", "eid", "No.", "#", "HospitalNumber", "studyid"]
+    ids = ["PatNr", "SEQN", "eid", "No.", "#", "HospitalNumber", "studyid", "visit_date", "DOB"]
     table = logs.iloc[:, :2].set_axis(["exhaled NO", "CD4 number"], axis=1)
     table = table.assign(**{"copy number": [1, 3] * 6, "smoker": ["Yes", "no", "no"] * 4})
     study = load(table.assign(**dict.fromkeys(ids, np.arange(12) ** 2)))
@@ -267,3 +267,15 @@ def test_words_among_a_targets_numbers(load, logs, sheet):
 def test_samples_named_by_their_alignment_files(load, counts, ending):
     files = counts.T.add_prefix("star/").add_suffix(ending)
     assert load(files).X.equals(load(counts.T).X)
+
+
+def test_a_subject_column_may_be_named_sample(write, logs, sheet):
+    table = sheet.rename(columns={"mouse": "sample"}).join(logs)
+    study = load_study(write(table.to_csv(index=False)), **(ROLES | {"subject": "sample"}))
+    assert study.subject.tolist() == sheet["mouse"].astype(str).tolist()
+
+
+def test_marks_for_a_gap_are_no_class(load, logs, sheet):
+    marked = sheet.assign(group=["sick", "well"] * 4 + ["-", "-", "?", "n.a."])
+    assert load(logs, marked).y.tolist() == ["sick", "well"] * 4
+    assert load(logs, sheet.assign(group=["+", "-"] * 6)).y.tolist() == ["+", "-"] * 6

@@ -105,7 +105,8 @@ def _outcome(
         return np.log10(loads["copies"]).rename("log10 viral load"), loads
     if cells.dtype.kind in "biuf":
         return cells.astype(float), None
-    classes = (cells := labels.unify_labels(cells, record)).dropna().sort_values().unique()
+    cells = labels.unify_labels(labels.without_gap_marks(cells), record)
+    classes = cells.dropna().sort_values().unique()
     if len(classes) != 2:
         odd = cells[pd.to_numeric(cells, errors="coerce").isna()].dropna().unique()
         raise InputError(
@@ -256,7 +257,7 @@ def load_cohort(
             fixed[name] = labels.unify_labels(labels.as_ids(cells), record)
         elif cells.dtype.kind not in "biuf":
             labels.check_not_measure(cells, "")
-            fixed[name] = labels.unify_labels(cells, record)
+            fixed[name] = labels.unify_labels(labels.without_gap_marks(cells), record)
     X = pd.concat([fixed, carriers, peptides, others], axis=1)
     labels.check_unique(X.columns, "column", "The table, with its HLA alleles,")
     X = _complete(X, y, forced, record)

@@ -28,18 +28,18 @@ MEANINGS = {
     "design": r"(batch|plate|lane|run|chip|slide|replicate|rep|site|cent(er|re)|cohort|visit|age"
     rf"|sex|gender|dose|group|class|label|treatment|condition|rin|libsize|librarysize)({_KEY})?"
     rf"|{_MATERIAL}|index"
-    r"|(time(point)?|age)?(h|hours?|min|minutes?|days?|weeks?|months?|years?)|time(point)?|date",
+    r"|(time(point)?|age)?(h|hours?|min|minutes?|days?|weeks?|months?|years?)|time(point)?|date|dob",
     "cohort": r"cohort|site|cent(er|re)",
     "peptide": r"(olp|pep\d|peptide|epitope).*",
     "viral load": r".*(viralload|hiv1?rna|setpoint|copies(per)?ml|(rna|hiv1?|log|log10)copies).*"
     r"|(baseline|plasma|hiv1?|mean|peak|log|log10)*(p?vl|copies|load)"
-    r"(baseline|log|log10|c|cp|copies|ml|change|delta)*",
+    r"(baseline|log|log10|c|cp|copies|ml|change|delta|\d)*",
     "derived": r".*(change|delta|diff|drop|decline|(?<!concent)ratio|slope|date).*",
 }
 ANSWERS = dict.fromkeys(["1", "true", "yes", "y", "+", "pos", "positive"], 1.0)
 ANSWERS |= dict.fromkeys(["0", "false", "no", "n", "-", "neg", "negative"], 0.0)
 _ANY_ID = re.compile(
-    rf"(?!(?i:.*(copy|cell).?n))(.*[\W_](?i:{_KEY})\.?|.*[a-z](I[Dd]|N[or]|Number))"
+    rf"(?!(?i:.*(copy|cell).?n))(.*[\W_](?i:{_KEY}|date)\.?|.*[a-z](I[Dd]|N[or]|Number))"
     r"|(?i:studyid)|N[or]\.?|#|column \d+"
 )
 _NOT_A_LETTER = re.compile(r"[\W_]+")
@@ -136,6 +136,14 @@ def check_not_measure(cells: pd.Series, fix: str) -> None:
             "which cannot be read as a number in just one way. Write plain numbers, with no "
             f"words, bounds or thousands separators{fix}."
         )
+
+
+def without_gap_marks(cells: pd.Series) -> pd.Series:
+    """Labels with `?` or `-` as missing, unless `+` shows the dash to be a result."""
+    if cells.dtype != "str":
+        return cells
+    marks = ["?", ".", "n.a.", "nan", "missing"] + ["-"] * (not (cells == "+").any())
+    return cells.mask(cells.str.lower().isin(marks))
 
 
 def unify_labels(cells: pd.Series, record: Preparation) -> pd.Series:

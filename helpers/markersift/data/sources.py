@@ -62,7 +62,7 @@ def open_study(
     if symbols is None:
         _check_named_once(repeated, aside, name)
         table, others = _split_columns(table, asked, aside, columns, record)
-        if table.index.name and sheet is None:
+        if table.index.name not in (None, *others) and sheet is None:
             others[table.index.name] = table.index
         sheet = others if sheet is None else sheet.join(others.drop(columns=sheet, errors="ignore"))
         symbols = _repeat_symbols(table.columns, repeated)

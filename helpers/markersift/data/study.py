@@ -12,7 +12,13 @@ from markersift.checks import InputError, check_number, find_name, fold_name, na
 from markersift.data import expression
 from markersift.data.dataset import Dataset, Preparation
 from markersift.data.files import PathLike
-from markersift.data.names import as_ids, check_not_measure, named_like, unify_labels
+from markersift.data.names import (
+    as_ids,
+    check_not_measure,
+    named_like,
+    unify_labels,
+    without_gap_marks,
+)
 from markersift.data.sources import open_study
 from markersift.data.subsetting import Columns, Where, keep_rows, listed, match_columns
 from markersift.data.times import parse_times
@@ -126,7 +132,7 @@ def load_study(
         )
     genes = [name for name in used if name not in sheet]
     record.name("Columns about the samples, not used", sheet.columns.difference(used, sort=False))
-    design = sheet[used.drop(genes)].join(features[genes])
+    design = sheet[used.drop(genes)].apply(without_gap_marks).join(features[genes])
     candidates = _candidates(source, used, names["target"], columns, record)
     features, design, candidates = _complete(features, design, candidates, record)
     scale = _settle_scale(scale, source, features, is_matrix, record)
