@@ -135,3 +135,9 @@ def test_a_mark_for_a_gap_is_no_class_and_a_second_load_no_candidate(table):
     cohort = load_cohort(table.assign(state=["ill", "well"] * 4 + ["?", "-"]), target="state")
     assert cohort.y.tolist() == [0, 1] * 4
     assert "VL2" not in cohort.X
+
+
+def test_a_target_is_numeric_once_its_words_are_left_out(table):
+    table["CD4"] = ["pending", *map(str, range(360, 900, 60))]
+    cohort = load_cohort(table, target="CD4", where={"Site": ["Durban"]})
+    assert cohort.y.tolist() == list(range(540, 900, 60))

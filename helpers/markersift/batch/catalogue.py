@@ -66,9 +66,14 @@ def find_notebook(name: str) -> Notebook:
     return Notebook(path.stem, text, title, parameters)
 
 
+def text_values(settings: Mapping[str, Any]) -> list[str]:
+    """The text in parameters and in their lists, any of which may name a file or a dataset."""
+    values = (v for each in settings.values() for v in (each if isinstance(each, list) else [each]))
+    return [value for value in values if isinstance(value, str)]
+
+
 def missing_datasets(settings: Mapping[str, Any]) -> list[str]:
     """The datasets that parameters name and that have not been downloaded."""
     from markersift.data import DATASETS, is_available
 
-    values = [v for each in settings.values() for v in (each if isinstance(each, list) else [each])]
-    return [name for name in DATASETS if name in values and not is_available(name)]
+    return [name for name in DATASETS if name in text_values(settings) and not is_available(name)]

@@ -10,7 +10,7 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
-from markersift.batch.catalogue import Notebook
+from markersift.batch.catalogue import Notebook, text_values
 from markersift.notebook.folder import checksum, dated_folder, publish, read_record
 
 _PACKAGE = Path(__file__).parents[1]
@@ -54,8 +54,7 @@ def fingerprint(run: Run) -> str:
     code += ["".join(cell["source"]) for cell in json.loads(run.notebook.text)["cells"]]
     settings = run.notebook.settings(run.parameters)
     settings = {name: value for name, value in settings.items() if name not in _PLACEMENT}
-    values = [v for each in settings.values() for v in (each if isinstance(each, list) else [each])]
-    paths = [run.cwd / os.path.expanduser(value) for value in values if isinstance(value, str)]  # noqa: PTH111
+    paths = [run.cwd / os.path.expanduser(value) for value in text_values(settings)]  # noqa: PTH111
     files = [checksum(path) for path in paths if os.path.isfile(path) and os.access(path, os.R_OK)]  # noqa: PTH113
     state = json.dumps([code, package_versions(), settings, files], sort_keys=True)
     return hashlib.sha256(state.encode()).hexdigest()

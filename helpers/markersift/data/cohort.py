@@ -106,6 +106,8 @@ def _outcome(
     if cells.dtype.kind in "biuf":
         return cells.astype(float), None
     cells = labels.unify_labels(labels.without_gap_marks(cells), record)
+    if cells.dropna().astype("str").str.fullmatch(labels.PLAIN_NUMBER).all():
+        return cells.astype(float), None  # its words were all in rows that `where` left out
     classes = cells.dropna().sort_values().unique()
     if len(classes) != 2:
         odd = cells[pd.to_numeric(cells, errors="coerce").isna()].dropna().unique()

@@ -17,7 +17,7 @@ _SAMPLE = "sample|tumou?rsample|geo"
 _MATERIAL = "specimen|case|tumou?r|array|library"
 _KEY = "id|ids|no|nr|num|number|code|name|barcode|accession"
 MEANINGS = {
-    "subject": rf"({_SUBJECT})({_KEY})?|(pat|pt|record)({_KEY})|pid|usubjid|mrn|seqn|[ei]id",
+    "subject": rf"({_SUBJECT})({_KEY})?|(pat|pt|record)({_KEY})|pid|usubjid|mrn|seqn|[eir]id",
     "sample": rf"({_SAMPLE})s?({_KEY})?|({_MATERIAL})({_KEY})|id|barcode|accession|rownames?"
     r"|row|column1|unnamed0",
     "feature": rf"(gene|probe|probeset|feature|transcript|protein|event|ensembl(gene)?)s?({_KEY})?"
@@ -38,6 +38,7 @@ MEANINGS = {
 }
 ANSWERS = dict.fromkeys(["1", "true", "yes", "y", "+", "pos", "positive"], 1.0)
 ANSWERS |= dict.fromkeys(["0", "false", "no", "n", "-", "neg", "negative"], 0.0)
+PLAIN_NUMBER = r"-?(0|[1-9]\d*)(\.\d+)?"
 _ANY_ID = re.compile(
     rf"(?!(?i:.*(copy|cell).?n))(.*[\W_](?i:{_KEY}|date)\.?|.*[a-z](I[Dd]|N[or]|Number))"
     r"|(?i:studyid)|N[or]\.?|#|column \d+"

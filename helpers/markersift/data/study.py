@@ -13,6 +13,7 @@ from markersift.data import expression
 from markersift.data.dataset import Dataset, Preparation
 from markersift.data.files import PathLike
 from markersift.data.names import (
+    PLAIN_NUMBER,
     as_ids,
     check_not_measure,
     named_like,
@@ -23,7 +24,6 @@ from markersift.data.sources import open_study
 from markersift.data.subsetting import Columns, Where, keep_rows, listed, match_columns
 from markersift.data.times import parse_times
 
-PLAIN_NUMBER = r"-?(0|[1-9]\d*)(\.\d+)?"
 NOT_MEASURED = r"(?i)n\.?d\.?|unk(nown)?|not .*"
 
 
