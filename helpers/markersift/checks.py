@@ -2,12 +2,16 @@
 
 import difflib
 import math
+import re
 from collections.abc import Collection, Hashable, Iterable
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+@-].", re.DOTALL)
+_NUMBER = re.compile(r"[+-]?\d+\.?\d*(e[+-]?\d+)?")
 
 
 class InputError(ValueError):
@@ -19,6 +23,11 @@ def name_some(values: Iterable[Any], most: int = 5) -> str:
     values = list(values)
     shown = ", ".join(repr(str(value)) for value in values[:most])
     return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
+
+
+def spreadsheet_text(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def fold_name(name: object) -> str:

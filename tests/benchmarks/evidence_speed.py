@@ -1,10 +1,10 @@
 """The cost of the evidence: one core, warm, whole public calls."""
 
-import time
 import warnings
 from functools import partial
 
 import numpy as np
+from ses_speed import seconds
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LassoCV
 from threadpoolctl import threadpool_limits
@@ -17,15 +17,6 @@ DEFAULTS = [
     ("arabidopsis", None),
     ("simulated_static", None),
 ]
-
-
-def seconds(call, repeats=3):
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        call()
-        times.append(time.process_time() - start)
-    return min(times)
 
 
 def evaluation(protocol, seed):

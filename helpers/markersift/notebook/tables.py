@@ -1,7 +1,6 @@
 """A table as HTML, CSV and LaTeX. In all three, what a user named stays text."""
 
 import html
-import re
 import unicodedata
 from numbers import Integral, Real
 from typing import Any
@@ -9,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from markersift.checks import spreadsheet_text
+
 _ROWS_ON_A_PAGE, _MOST_LATEX_ROWS = 40, 1_000
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+@-].", re.DOTALL)
-_NUMBER = re.compile(r"[+-]?\d+\.?\d*(e[+-]?\d+)?")
 _LATEX = {character: "\\" + character for character in "&%$#_{}"}
 _LATEX |= {character: "{" + character + "}" for character in "[]*"}  # not options of a \\ before
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -119,6 +118,4 @@ def _numeric_columns(frame: pd.DataFrame) -> list[bool]:
 def _inert(value: Any) -> Any:
     if pd.api.types.is_list_like(value):
         value = cell_text(value)
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
-        return "'" + value
-    return value
+    return spreadsheet_text(value) if isinstance(value, str) else value

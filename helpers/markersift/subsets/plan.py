@@ -12,7 +12,14 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from markersift.checks import InputError, check_number, find_name, find_names, name_some
+from markersift.checks import (
+    InputError,
+    check_number,
+    find_name,
+    find_names,
+    name_some,
+    spreadsheet_text,
+)
 from markersift.subsets import guard
 from markersift.subsets.criteria import CRITERIA, Penalty, describe, make_penalty
 from markersift.subsets.problem import Model, Problem
@@ -184,7 +191,7 @@ def run_search(problem: Problem, settings: Settings, began: float | None = None)
         log = None
         if settings.log_file is not None:
             log = csv.writer(files.enter_context(_open_log(settings.log_file)), delimiter="\t")
-            log.writerow(LOG_COLUMNS + [_as_text(name) for name in design.variables])
+            log.writerow(LOG_COLUMNS + [spreadsheet_text(str(name)) for name in design.variables])
         for iteration, model in enumerate(_steps(search, settings, run)):
             criteria = describe(problem, model, settings.gamma)
             run.models.append(model)
@@ -207,8 +214,3 @@ def _open_log(path: str | Path) -> TextIO:
         raise InputError(
             f"The log_file {str(path)!r} cannot be written: {error.strerror}."
         ) from None
-
-
-def _as_text(name: Any) -> str:
-    """A spreadsheet that opens the log must not take a column's name for a formula."""
-    return f"'{name}" if str(name).startswith(("=", "+", "-", "@")) else str(name)
