@@ -4,6 +4,7 @@ import difflib
 import math
 import re
 from collections.abc import Collection, Hashable, Iterable
+from itertools import groupby
 from numbers import Integral, Real
 from typing import Any
 
@@ -153,7 +154,7 @@ def _by_label(values: pd.Series, index: pd.Index, name: str) -> pd.Series:
 
 def finite_matrix(X: pd.DataFrame) -> np.ndarray:
     """The table as float64, possibly a read-only view. Text and gaps are refused by name."""
-    if any(dtype.kind not in "biuf" for dtype in set(X.dtypes.to_numpy())):
+    if any(dtype.kind not in "biuf" for dtype, _ in groupby(X.dtypes.tolist())):
         X = X.infer_objects()
         for column, dtype in X.dtypes.items():
             if dtype.kind not in "biuf":

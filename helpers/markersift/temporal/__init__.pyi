@@ -10,6 +10,7 @@ from .selection import independence_test as independence_test
 from .selection import mmpc as mmpc
 from .selection import ses as ses
 from .simulation import simulate as simulate
+from .study import across_studies as across_studies
 from .study import compare_targets as compare_targets
 from .study import head_to_head as head_to_head
 from .study import time_methods as time_methods

@@ -1,5 +1,6 @@
 """A study, checked once: its rows, its target, its scenario and the test that fits it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,7 @@ from markersift.temporal.independence import TESTS
 from markersift.temporal.timing import TimeRule, Visits
 
 MOST_NUMBERED_CLASSES = 10
+BLOCK_CELLS = 32_768  # a block of this many numbers stays in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,13 @@ class Rows:
         """A new features x rows array, of all features by default."""
         values = self.values if features is None else self.values[features]
         return np.take(values, self.positions, axis=1)
+
+    def blocks(self, features: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        """The same as rows x features, a block of features at a time."""
+        values = self.values if features is None else self.values[features]
+        step = max(BLOCK_CELLS // values.shape[1], 16)
+        for start in range(0, max(len(values), 1), step):
+            yield values[start : start + step].T[self.positions]
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from markersift.evidence.permutation import permutation_p_value, permutation_threshold
-from markersift.temporal.design import Design, fitting_tests
+from markersift.temporal.design import BLOCK_CELLS, Design, fitting_tests
 from markersift.temporal.independence import TESTS, Adjusted, kernels
 from markersift.temporal.independence.outcome import rao_f
 from markersift.temporal.search import each_given
 from markersift.temporal.shuffles import shuffled_units
 
-BLOCK_CELLS = 32_768  # of a block's scores, which then stay in the processor's cache
 MARGIN = 1e-9  # ties count against a feature, whatever the rounding
 
 
@@ -40,7 +39,7 @@ def raise_guard(design: Design, study: Adjusted, alpha: float, seed: int) -> Gua
     observed, largest = _scores(study.features, _unit_targets(targets, weighted), lengths)
 
     threshold = permutation_threshold(largest[1:], level)
-    shape = np.full((2, 2), [[study.features.shape[1]], [len(study.targets)]])
+    shape = np.full((2, 2), [[study.features.shape[1]], [len(study.targets)]], dtype=float)
     wilks = np.maximum(1 - np.array([threshold, observed.max()]), 1e-14)
     log_threshold, log_p = rao_f(wilks, shape[0], shape[1], study.df - shape[0]).log_p()
     return Guard(

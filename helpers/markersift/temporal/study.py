@@ -1,6 +1,6 @@
 """The paper's experiments: many random target genes, and time against the number of features."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from time import process_time
@@ -20,7 +20,7 @@ from markersift.checks import (
 )
 from markersift.evidence.paired import paired_permutation_test, wins_test
 from markersift.evidence.parallel import map_tasks
-from markersift.temporal.comparison import compare_temporal
+from markersift.temporal.comparison import Comparison, compare_temporal
 from markersift.temporal.design import MOST_NUMBERED_CLASSES, Design, check_design, fitting_tests
 from markersift.temporal.lasso import lasso_models, rival_name
 from markersift.temporal.procedures import PROCEDURES, Grid
@@ -87,6 +87,21 @@ def compare_targets(
     task = partial(_compare_one, X, options | {"forced": forced, "seed": seed})
     tables = map_tasks(task, list(cases.items()), jobs=jobs, label="targets")
     return pd.concat(tables, keys=list(cases), names=["target"])
+
+
+def across_studies(
+    compare: Callable[..., Comparison | pd.DataFrame],
+    studies: Mapping[str, Mapping[str, Any]],
+    **options: Any,
+) -> pd.DataFrame:
+    """Stack the tables of `compare_temporal` or `compare_targets` for each study's arguments."""
+    tables = {}
+    for name, arguments in studies.items():
+        found = compare(**arguments, **options)
+        if isinstance(found, Comparison):
+            found = found.to_frame().assign(metric=found.metric, model=found.labels)
+        tables[name] = found
+    return pd.concat(tables, names=["study"])
 
 
 def head_to_head(first: pd.Series, second: pd.Series) -> pd.Series:

@@ -34,7 +34,8 @@ class Terms:
             visits = rows.visits
             if not visits.seen_once.all():
                 varies = np.diff(rows.forced, axis=0)[np.diff(rows.subject) == 0].any(axis=0)
-                trend = _bend_map(curve, rows.time, visits) @ rows.gather(features).T
+                weights = _bend_map(curve, rows.time, visits)
+                trend = np.hstack([weights @ block for block in rows.blocks(features)])
         return cls(curve, design.uses_trajectories, design.forced_names, varies, features, trend)
 
     @property
@@ -63,17 +64,18 @@ class Terms:
         if not self.by_subject:
             return rows.gather(self.features)[:, None, :]
         visits = rows.visits
-        values = (rows.values if self.features is None else rows.values[self.features]).T
-        values = values[rows.positions]
         if self.trend is None:
-            return np.ascontiguousarray((visits.mean @ values).T)[:, None, :]
+            means = [(visits.mean @ block).T for block in rows.blocks(self.features)]
+            return np.ascontiguousarray(np.vstack(means)[:, None, :])
         bend = np.column_stack([self.curve.columns(rows.time), rows.time, np.ones(len(rows.time))])
-        lines = np.empty((values.shape[1], 2, len(visits.mean_time)))
-        for part, summary in enumerate([visits.mean, visits.slope]):
-            lines[:, part] = (summary @ values).T
-            lines[:, part] -= self.trend.T @ (summary @ bend).T
-        lines[:, 1, visits.seen_once] = -self.trend[-2][:, None]
-        lines[:, 0] -= lines[:, 1] * visits.mean_time
+        lines, start = np.empty((self.trend.shape[1], 2, len(visits.mean_time))), 0
+        for block in rows.blocks(self.features):
+            part = slice(start, start := start + block.shape[1])
+            straight = block - bend @ self.trend[:, part]
+            slope = visits.slope @ straight
+            slope[visits.seen_once] = -self.trend[-2, part]
+            lines[part, 0] = (visits.mean @ straight - slope * visits.mean_time[:, None]).T
+            lines[part, 1] = slope.T
         return lines
 
     def matrix(self, rows: Rows) -> np.ndarray:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from markersift.temporal.independence.kernels import kernel
+
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
@@ -58,10 +60,17 @@ def rao_f(wilks: np.ndarray, width: np.ndarray, targets: np.ndarray, df: np.ndar
 
     It is exact here, since a feature has at most two columns, and is the partial F for one target.
     """
-    informative = (width > 0) & (targets > 0) & (df >= targets)
-    width, targets = np.maximum(width, 1), np.maximum(targets, 1)
-    root = np.minimum(width, targets)
-    df1, df2 = width * targets, np.maximum(root * (df - targets + 1), 1)
-    scaled = np.where(root == 2, np.sqrt(wilks), wilks)
-    statistic = informative * (1 / scaled - 1) * df2 / df1
+    statistic, df1, df2 = _rao(wilks, width, targets, df)
     return Outcome(statistic, df1, df2, np.zeros(len(statistic)))
+
+
+@kernel
+def _rao(wilks: np.ndarray, width: np.ndarray, targets: np.ndarray, df: np.ndarray) -> np.ndarray:
+    out = np.empty((3, len(wilks)))
+    for test in range(len(wilks)):
+        root = min(width[test], targets[test])
+        df1, df2 = width[test] * targets[test], max(root, 1) * (df[test] - targets[test] + 1)
+        scaled = np.sqrt(wilks[test]) if root == 2 else wilks[test]
+        out[0, test] = (1 / scaled - 1) * df2 / df1 if df1 > 0 and df2 > 0 else 0.0
+        out[1, test], out[2, test] = max(df1, 1), max(df2, 1)
+    return out
