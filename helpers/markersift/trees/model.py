@@ -124,7 +124,7 @@ class Tree:
         return pd.DataFrame(cells.astype(np.int8), columns=list(self.parent))
 
     def __repr__(self) -> str:
-        depth, lines = {None: 0}, [f"Oncogenetic tree of {len(self.parent)} events", "root"]
+        depth, lines = {None: 0}, ["Oncogenetic tree", "root"]
         for name in self.order[:40]:
             depth[name] = depth[self.parent[name]] + 1
             lines.append(f"{'  ' * depth[name]}{name} ({self.probability[name]:.3g})")
