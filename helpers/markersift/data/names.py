@@ -44,7 +44,7 @@ _ANY_ID = re.compile(
     r"|(?i:studyid)|N[or]\.?|#|column \d+"
 )
 _NOT_A_LETTER = re.compile(r"[\W_]+")
-_MEASURE = r"(?i)(about |ca\.? |[<>~=(\u2264\u2265]+ ?)?-?\d[\d.,]*(e[-+]?\d+)?[-)%*]?"
+_MEASURE = r"(?i)(about |ca\.? |[<>~=(≤≥]+ ?)?-?\d[\d.,]*(e[-+]?\d+)?[-)%*]?"
 
 
 def means(name: Any, *meanings: str) -> bool:

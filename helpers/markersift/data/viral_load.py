@@ -14,8 +14,8 @@ USUAL_LIMIT = 50
 LARGEST_LOG = 10  # no load reaches 10^10 copies/mL, so a column that stays below holds logarithms
 PLOTTED = np.linspace(-0.5, 0.5, 101)
 UNDETECTED = r"(<|below)?(undetect(able|ed)|(target)?notdetected|tnd|ldl|bld|blq|bdl|l?lo[dq])\.?"
-NO_VALUE = r"|na|nan|none|missing|[-.?\u2013]|#.*"
-READING = r"^([<>\u2264\u2265]?)=?(\d[\d.,']*(?:e[-+]?\d+)?)(?:c(?:opies|p)?(?:/ml)?)?$"
+NO_VALUE = "|na|nan|none|missing|[-.?\N{EN DASH}]|#.*"
+READING = r"^([<>≤≥]?)=?(\d[\d.,']*(?:e[-+]?\d+)?)(?:c(?:opies|p)?(?:/ml)?)?$"
 
 
 def _numbers(digits: pd.Series) -> pd.Series:

@@ -202,15 +202,16 @@ class Signature(Predictor):
             if (members != NONE).any():
                 given[feature] = tuple(labels[members[members != NONE]])
                 reason[feature] = "explained by others"
-        table = pd.DataFrame(
+        stands_in_for = np.empty(len(log_p), dtype=object)
+        for name, members in self.equivalents.items():
+            own, *others = trace.names.get_indexer(members)
+            reason[own] = "readmitted" if given[own] else "selected"
+            for other in others:
+                reason[other], stands_in_for[other] = "equivalent", name
+        return pd.DataFrame(
             {"p_value": np.exp(log_p), "worst_p_value": np.exp(worst), "worst_log_p": worst},
             trace.names.rename("feature"),
-        ).assign(reason=reason, given=given, stands_in_for=None)
-        for name, members in self.equivalents.items():
-            table.loc[members[1:], ["reason", "stands_in_for"]] = ["equivalent", name]
-        readmitted = table.given[self.selected].map(bool)
-        table.loc[self.selected, "reason"] = np.where(readmitted, "readmitted", "selected")
-        return table
+        ).assign(reason=reason, given=given, stands_in_for=stands_in_for)
 
     def summary(self) -> str:
         """The result in a few plain sentences."""
