@@ -18,6 +18,7 @@ inlined: Any = njit(forceinline=True, **_OPTIONS)  # a call would cost as much a
 
 COLLINEAR = 1e-10  # a unit column with less than this left of its squared length adds nothing
 PERFECT = 1e-14  # floor of a residual sum of squares, so that an exact fit has a finite statistic
+ROUNDING = 1e-22  # a smaller share of a sum of squares is rounding error
 
 
 @kernel
@@ -44,7 +45,7 @@ def project_out(columns: np.ndarray, basis: np.ndarray) -> np.ndarray:
         for i in range(units):
             left += columns[column, i] ** 2
         scale = 0.0
-        if left > 1e-22 * raw:  # less is rounding error
+        if left > ROUNDING * raw:
             lengths[column] = math.sqrt(left)
             scale = 1 / lengths[column]
         for i in range(units):

@@ -21,6 +21,7 @@ class Design:
     subjects: np.ndarray  # without repeated measures, each row is its own
     blocks: np.ndarray  # without blocks, the subjects
     groups: np.ndarray  # rows that share a fold: linked by subject, block or being copies
+    replicates: np.ndarray | None  # sets of rows that share a block, a target and their noise
     ranks: np.ndarray  # orders the rows by subject, then time, then data
     time_rule: TimeRule
     repeated: bool  # whether a subject has several rows
@@ -30,7 +31,9 @@ class Design:
 
     def take(self, rows: np.ndarray) -> "Design":
         parts = ("target", "times", "subjects", "blocks", "groups", "ranks")
-        return replace(self, **{part: getattr(self, part)[rows] for part in parts})
+        taken = {part: getattr(self, part)[rows] for part in parts}
+        replicates = None if self.replicates is None else self.replicates[rows]
+        return replace(self, replicates=replicates, **taken)
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -57,14 +60,10 @@ class Design:
         """For each row, its time point; subjects with several rows have no one time."""
         return 0 * self.subjects if self.repeated else self.time_rule.strata(self.times)
 
-    def block_columns(self) -> np.ndarray:
-        """units x blocks: the indicators that a comparison within blocks adjusts for."""
-        blocks = self.blocks[self.units]
-        return (
-            (blocks[:, None] == np.unique(blocks)[1:]) * 1.0
-            if self.within
-            else np.empty((len(blocks), 0))
-        )
+    @property
+    def compared_blocks(self) -> np.ndarray | None:
+        """Each unit's block, if the comparison is within blocks."""
+        return self.blocks[self.units] if self.within else None
 
     def rearrangements(
         self,

@@ -1,5 +1,6 @@
 """A fitted model: a recipe, terms and coefficients. It holds no sample's values or ids."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,12 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from markersift.core.algebra import orthonormal, redundant, residuals
+from markersift.core.algebra import redundant
 from markersift.core.checks import InputError, as_table, fold_name, name_some, per_sample
 from markersift.core.outcomes import Outcome
 from markersift.core.recipe import Recipe
+from markersift.core.small_groups import without_small_groups
 from markersift.core.study import ROLES, Study, as_times
-from markersift.core.terms import Coding, Rows, Terms
+from markersift.core.terms import Rows, Terms
+from markersift.core.training import training_summary
 
 HIGHEST_LOG = 50  # logged measurements stay below this
 
@@ -39,6 +42,9 @@ class Model:
     training
         The training study in summary: the number of `samples`, the `mean` and `sd` of each
         feature, and the `effect` of each feature term on its own with its standard error `se`.
+    for_file, withheld
+        The model that is saved, if it must leave out what describes fewer than five people; and
+        sentences that say so.
     """
 
     terms: Terms
@@ -53,6 +59,8 @@ class Model:
     roles: dict[str, Any] = field(default_factory=dict)
     equivalents: dict[Any, list[Any]] = field(default_factory=dict)
     training: dict[str, Any] = field(default_factory=dict)
+    for_file: "Model | None" = None
+    withheld: list[str] = field(default_factory=list)
 
     @property
     def model(self) -> "Model":
@@ -115,21 +123,23 @@ class Model:
 
     def new_rows(self, X: Any, time: Any = None, subject: Any = None) -> tuple[Rows, pd.Index]:
         """Check new samples against the model. Returns them with the labels of their units."""
+        missing = None
         if isinstance(X, Study):
-            time = X.time if time is None else time
+            time, missing = X.time if time is None else time, X.missing
             X, subject = X.X, X.subject if subject is None else subject
         table = self._table(X)
         times, subjects = np.zeros(len(table)), np.arange(len(table))
         if self.terms.trend.names:
             times = as_times(self._role("time", time, table, "has a time term"))
         if not self.terms.by_subject:
-            return Rows(table, times, subjects), table.index
+            return Rows(table, times, subjects, missing=missing), table.index
         cells = self._role("subject", subject, table, "reads whole courses")
         if self.recipe.until is not None:  # later visits may already show the outcome
             early = times <= self.recipe.until
             table, times, cells = table[early], times[early], cells[early]
+            missing = None if missing is None else missing[early]
         subjects, labels = pd.factorize(cells)
-        return Rows(table, times, subjects), pd.Index(labels, name=cells.name)
+        return Rows(table, times, subjects, missing=missing), pd.Index(labels, name=cells.name)
 
     def _role(self, role: str, given: Any, table: pd.DataFrame, reason: str) -> pd.Series:
         name = self.roles.get(role)
@@ -194,33 +204,31 @@ class Model:
 
     def for_study(self, study: Study, method: str, **details: Any) -> "Model":
         """The model with what it needs to leave its study: the recipe, roles and summaries."""
-        features, levels = self.features, self.terms.coding.levels
-        numeric = np.array([name not in levels for name in features], dtype=bool)
-        values = Coding().encode(study.X, [name for name in features if name not in levels])
-        mean, sd = np.zeros((2, len(features)))
-        mean[numeric], sd[numeric] = values.mean(axis=0), values.std(axis=0)
-        effect, error = marker_effects(self, study)
-        training = {"samples": len(study.X), "columns": study.X.shape[1], "mean": mean, "sd": sd}
-        training |= {"effect": effect, "se": error, "namesakes": list(study.namesakes)}
         named = {"target": study.y} | {role: getattr(study, role) for role in ROLES}
-        return replace(
+        model = replace(
             self,
             method=method,
-            recipe=study.recipe.for_features(features + self.forced),
+            recipe=study.recipe.for_features(self.features + self.forced),
             roles={role: cells.name for role, cells in named.items() if cells is not None},
-            training=training,
+            training=training_summary(self, study),
             **details,
         )
+        for_file = without_small_groups(model, study)
+        if for_file is model:
+            return model
+        return replace(model, for_file=for_file, withheld=for_file.withheld)
 
     def to_json(self) -> str:
         """The text of the model's file."""
         from markersift.core.storage import model_to_json
 
-        return model_to_json(self)
+        return model_to_json(self.for_file or self)
 
     def save(self, path: str | Path) -> None:
         """Write the model as JSON, for `ms.load_model`."""
         text = self.to_json()
+        if self.withheld:
+            warnings.warn(" ".join(self.withheld), stacklevel=2)
         try:
             Path(path).write_text(text, encoding="utf-8")
         except OSError as error:
@@ -277,31 +285,6 @@ def fit_model(
     weights[0] -= centre @ weights
     outcome = study.outcome.calibrated(matrix @ weights, target)
     return Model(terms, outcome, weights, separated=separated)
-
-
-def marker_effects(model: Model, study: Study) -> tuple[np.ndarray, np.ndarray]:
-    """How each feature term on its own moves with the target, and the standard errors.
-
-    Both are terms x the outcome's contrasts, by least squares beside the adjustment.
-    """
-    rows, terms = Rows.of(study), model.terms
-    design = replace(study.design, by_subject=terms.by_subject)  # a new cohort's may differ
-    adjustment = terms.adjustment(rows)
-    target = model.outcome.code(study.y, study.event)[design.units]
-    basis = orthonormal(np.hstack([adjustment, design.block_columns()]).T)
-    response = residuals(model.outcome.response(target, adjustment).T, basis)
-    columns, solver = terms.feature_columns(rows), np.linalg.pinv(response.T)
-    effects = solver @ columns
-    explained = np.vstack([basis, orthonormal(response)])
-    left = np.einsum("uf,uf->f", columns, columns) - ((explained @ columns) ** 2).sum(axis=0)
-    if design.follows_rows and not design.within:  # a subject's visits count as one observation
-        errors = residuals(columns.T, explained)
-        members = design.subjects == np.unique(design.subjects)[:, None]
-        sums = errors @ (solver[:, None] * members).transpose(0, 2, 1)
-        few_subjects = len(members) / max(len(members) - 1, 1)
-        return effects.T, np.sqrt(few_subjects * (sums**2).sum(axis=2)).T
-    variance = np.maximum(left, 0) / max(len(columns) - len(explained), 1)
-    return effects.T, np.sqrt(np.outer(variance, (solver**2).sum(axis=1)))
 
 
 def subject_levels(model: Model, study: Study) -> pd.Series:

@@ -7,10 +7,24 @@ import numpy as np
 import pandas as pd
 
 from markersift.core.checks import InputError, name_some
+from markersift.core.tails import FEWEST_PEOPLE
 
-SCALES = ("counts", "compositions", "intensities", "as-given")
+SCALES = ("counts", "compositions", "log-ratios", "intensities", "as-given")
+SHARES = ("compositions", "log-ratios")  # the scales on which each sample is a whole
 FIXED_DEPTH = 1e6
-MOST_REFERENCES = 20_000
+# A saved model holds the reference, and thousands of exact means would tell who took part. So it
+# has few features, each blurred over so many standard deviations.
+MOST_REFERENCES, BLUR = 100, 1.0
+FEWEST_REFERENCES = 20  # that a second file must have, unless that is over half of them
+COMMON = 0.1  # the share of samples that a taxon of the reference must be seen in
+SHALLOW = 0.9  # the quantile of the samples' detection limits that counts as a shallow sample's
+# So many reads of a shallow sample are added to each share. The log of fewer reads is biased
+# downwards, so that depth would pass for a difference.
+ADDED_READS = 3
+FAR_ABOVE_ZERO = 10  # intensities that all pass this leave no doubt that a 0 was not measured
+# In log2, by how much a second file's features may all differ from the reference. Log ratios are
+# centred over all of it, so a part of the table may stray further.
+LEVEL_SLACK, LEVEL_SLACK_OF_RATIOS = 0.5, 5
 
 
 @dataclass(frozen=True)
@@ -22,7 +36,7 @@ class Recipe:
     scale, floor, offset, shift
         The kind of values; the least that counts; and what is added before and after the log.
     reference : dict
-        The mean log of the features by which a sample's depth or loading is measured.
+        Roughly the mean log of the features by which a sample's depth or loading is measured.
     highest : float
         Roughly the raw values' 99th percentile. None if the recipe was not learned from a file.
     gap_values : dict
@@ -34,6 +48,9 @@ class Recipe:
         The unit of time, if known, and the last time that is used.
     coding : dict
         A cohort's coding of HLA types and residues.
+    log_skewed, draw_in : bool
+        Whether the default methods also read a skewed feature on a log scale, and whether they
+        draw in extreme values. See `markersift.core.forms`.
     """
 
     scale: str = "as-given"
@@ -49,6 +66,8 @@ class Recipe:
     time_unit: str | None = None
     until: float | None = None
     coding: dict[str, Any] = field(default_factory=dict)
+    log_skewed: bool = True
+    draw_in: bool = True
 
     @classmethod
     def learn(cls, raw: pd.DataFrame, scale: str, *, normalise: bool) -> "Recipe":
@@ -57,16 +76,11 @@ class Recipe:
         recipe = cls(scale, highest=float(f"{highest_value(values):.1g}"))
         if scale == "as-given" and not normalise:
             return recipe
-        seen = (np.isfinite(values) if scale == "as-given" else values > 0).mean(axis=0)
         if scale == "compositions":
-            # The smallest share that a shallow sample can show, so that depth matters little.
-            least = np.min(values, axis=1, where=values > 0, initial=np.inf)
-            totals = np.nansum(values, axis=1)
-            offset = np.quantile(least[totals > 0] / totals[totals > 0], 0.9)
-            common = raw.columns[seen >= min(0.1, np.quantile(seen, 0.9))]
-            return replace(
-                recipe, offset=float(f"{offset:.2g}"), reference=dict.fromkeys(common, 0)
-            )
+            return _learn_compositions(recipe, raw)
+        if scale == "log-ratios":
+            return _learn_log_ratios(recipe, raw)
+        seen = (np.isfinite(values) if scale == "as-given" else values > 0).mean(axis=0)
         if scale == "counts":
             recipe = replace(recipe, offset=1.0)
         elif scale == "intensities" and len(negative := values[values < 0]):
@@ -76,14 +90,14 @@ class Recipe:
             # Far below its feature's other values, 0 means "not measured" and becomes a gap.
             least = np.min(values, axis=0, where=values > 0, initial=np.inf)
             least = least[(values == 0).any(axis=0) & (seen > 0)]
-            recipe = replace(recipe, offset=float(not len(least) or np.median(least) <= 10))
+            recipe = replace(
+                recipe, offset=float(not len(least) or np.median(least) <= FAR_ABOVE_ZERO)
+            )
         if not normalise:
             return recipe
-        # The features seen in every sample, or else the quarter that is seen most often.
-        names = raw.columns[seen >= np.quantile(seen[seen > 0], 0.75)].sort_values()
-        chosen = raw[names[:: len(names) // MOST_REFERENCES + 1]]
+        chosen = raw[_reference_features(raw, seen, scale)]
         logs = chosen if scale == "as-given" else np.log2(chosen.where(chosen > 0))
-        recipe = replace(recipe, reference=logs.mean().to_dict())
+        recipe = replace(recipe, reference=_blurred_means(logs))
         if scale != "counts":
             return recipe
         log_totals = np.log2(np.nansum(values, axis=1).clip(min=1)) - recipe.log_sizes(raw)
@@ -95,19 +109,20 @@ class Recipe:
             return np.zeros(len(raw))
         reference = pd.Series(self.reference)
         shared = reference.index.intersection(raw.columns)
-        if len(shared) < min(len(reference) / 2, 50):
+        if len(shared) < min(len(reference) / 2, FEWEST_REFERENCES):
             raise InputError(
                 f"The new data have {len(shared):,} of the {len(reference):,} features by which "
                 "the model normalises each sample. Give the whole table, not only the markers."
             )
         with np.errstate(divide="ignore", invalid="ignore"):
-            if self.scale == "compositions":
-                sizes = np.log2(np.nansum(raw.to_numpy(), axis=1))
-            else:
-                logs = raw[shared] if self.scale == "as-given" else np.log2(raw[shared])
-                if self.scale == "intensities":  # a count of 0 is low; an intensity of 0 is lost
-                    logs = logs.where(np.isfinite(logs))
-                sizes = (logs - reference[shared]).median(axis=1).to_numpy()
+            logs = raw[shared] if self.scale == "as-given" else np.log2(raw[shared])
+            if self.scale != "counts":  # a count of 0 is low; an absent taxon or intensity is not
+                logs = logs.where(np.isfinite(logs))
+            sizes = (logs - reference[shared]).median(axis=1).to_numpy()
+            if self.scale in SHARES:
+                log_totals = np.log2(np.nansum(raw.to_numpy(), axis=1))
+                by_total = np.isnan(sizes) | (self.scale == "log-ratios")
+                sizes = np.where(by_total, log_totals, sizes)
         if len(empty := raw.index[~np.isfinite(sizes)]):
             raise InputError(
                 f"Sample {name_some(empty)} has too few counts or values to be normalised. "
@@ -127,7 +142,7 @@ class Recipe:
         np.log2(values, out=values)
         values += self.shift
         logs = pd.DataFrame(values, raw.index, raw.columns, copy=False)
-        if self.scale != "compositions":
+        if self.scale != "log-ratios":
             return logs
         # A table of taxa leaves out those that it never saw.
         common = logs.reindex(columns=list(self.reference), fill_value=np.log2(self.offset))
@@ -135,7 +150,7 @@ class Recipe:
 
     def check_level(self, X: pd.DataFrame) -> None:
         """Refuse features that were normalised among themselves, to another level than ours."""
-        if not self.reference or self.scale == "counts":  # all counts reach one fixed depth
+        if not self.reference or self.scale in ("counts", "compositions"):  # these have one level
             return
         reference = pd.Series(self.reference)
         ids = X.columns.astype(str).str.replace(r"^.* \((.*)\)$", r"\1", regex=True)  # MX1 (P20591)
@@ -143,8 +158,8 @@ class Recipe:
         if shared.sum() < len(reference) / 2:
             return
         logs = X.loc[:, shared].to_numpy(dtype=float) - reference[ids[shared]].to_numpy()
-        # Centred log ratios average 0 only over all the reference, so a part may stray further.
-        if abs(level := np.median(logs)) > (5 if self.scale == "compositions" else 0.5):
+        slack = LEVEL_SLACK_OF_RATIOS if self.scale == "log-ratios" else LEVEL_SLACK
+        if abs(level := np.median(logs)) > slack:
             raise InputError(
                 f"The new values are on another scale: they differ from the model's by {level:.2g} "
                 "throughout. Prepare both alike, with load_study(..., like=model)."
@@ -153,7 +168,27 @@ class Recipe:
     def for_features(self, features: list[Any]) -> "Recipe":
         """The part of the recipe that a model on `features` needs."""
         kept = {name: self.gap_values[name] for name in features if name in self.gap_values}
-        return replace(self, gap_values=kept)
+        coding = dict(self.coding)
+        if "subtype_shares" in coding:
+            shares = coding["subtype_shares"]
+            coding["subtype_shares"] = {name: shares[name] for name in features if name in shares}
+        return replace(self, gap_values=kept, coding=coding)
+
+    def without_means(self, commonest: dict[Any, float]) -> "Recipe":
+        """The recipe with the commonest values of some rare features in place of their means."""
+        gap_values = {name: commonest.get(name, mean) for name, mean in self.gap_values.items()}
+        coding = dict(self.coding)
+        if "subtype_shares" in coding:
+            shares = coding["subtype_shares"].items()
+            coding["subtype_shares"] = {name: commonest.get(name, share) for name, share in shares}
+        return replace(self, gap_values=gap_values, coding=coding)
+
+    def without_sites(self, rare: list[Any]) -> "Recipe":
+        """The recipe without the names of some small cohorts."""
+        if "sites" not in self.coding:
+            return self
+        sites = [site for site in self.coding["sites"] if site not in rare]
+        return replace(self, coding=self.coding | {"sites": sites})
 
     def to_dict(self) -> dict[str, Any]:
         return {part.name: getattr(self, part.name) for part in fields(self)}
@@ -166,6 +201,61 @@ class Recipe:
         if recipe.scale not in SCALES or not np.isfinite(numbers).all():
             raise ValueError("the recipe has an unknown scale or lacks a number")
         return recipe
+
+
+def _reference_features(raw: pd.DataFrame, seen: np.ndarray, scale: str) -> pd.Index:
+    """Features from the best measured quarter, taken evenly by name."""
+    is_usable = seen >= np.quantile(seen[seen > 0], 0.75)
+    if scale == "counts" and is_usable.sum() > MOST_REFERENCES:  # low counts are noisy
+        reads = np.nansum(raw.to_numpy(), axis=0)[is_usable]
+        least = min(np.quantile(reads, 0.75), np.sort(reads)[-MOST_REFERENCES])
+        is_usable[is_usable] = reads >= least
+    names = raw.columns[is_usable].sort_values()
+    count = min(len(names), MOST_REFERENCES)
+    return names[np.arange(count) * len(names) // count]
+
+
+def _blurred_means(logs: pd.DataFrame) -> dict[str, float]:
+    """Each column's mean, moved by an amount that only the holder of all the data can work out.
+
+    The amount comes from the later digits of the skewness. Unlike rounding, it follows a change
+    of unit, and it is the same whenever the file is read.
+    """
+    draws = (100 * logs.skew().fillna(0) + 0.5) % 1 - 0.5
+    return (logs.mean() + BLUR * draws * logs.std().fillna(0)).to_dict()
+
+
+def _detection_limit(raw: pd.DataFrame, sizes: np.ndarray) -> float:
+    """The smallest value that a shallow sample can show, once each is divided by its size."""
+    values = raw.to_numpy()
+    least = np.min(values, axis=1, where=values > 0, initial=np.inf)
+    is_seen = np.isfinite(least)
+    return float(np.quantile(least[is_seen] / sizes[is_seen], SHALLOW))
+
+
+def _common_taxa(raw: pd.DataFrame) -> pd.Series:
+    """The number of samples that show each taxon, for those that enough do. The most come first."""
+    seen = (raw > 0).sum().sort_index().sort_values(ascending=False, kind="stable")
+    needed = max(COMMON * len(raw), FEWEST_PEOPLE)
+    return seen[seen >= min(needed, max(seen.quantile(1 - COMMON), 1))]
+
+
+def _learn_compositions(recipe: Recipe, raw: pd.DataFrame) -> Recipe:
+    """A sample's size is its median ratio to the common taxa's typical shares, where it has them.
+
+    A mean over absent taxa too would follow the sample's richness, and so would every rare taxon.
+    """
+    common = raw[_common_taxa(raw).index[:MOST_REFERENCES]]
+    shares = common.where(common > 0).div(raw.sum(axis=1), axis=0)
+    recipe = replace(recipe, reference=_blurred_means(np.log2(shares)))
+    offset = ADDED_READS * _detection_limit(raw, 2 ** recipe.log_sizes(raw))
+    return replace(recipe, offset=float(f"{offset:.2g}"))
+
+
+def _learn_log_ratios(recipe: Recipe, raw: pd.DataFrame) -> Recipe:
+    offset = _detection_limit(raw, np.nansum(raw.to_numpy(), axis=1))
+    reference = dict.fromkeys(_common_taxa(raw).index, 0.0)
+    return replace(recipe, offset=float(f"{offset:.2g}"), reference=reference)
 
 
 def highest_value(values: np.ndarray) -> float:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -11,14 +11,16 @@ from typing import Any
 import numpy as np
 
 from markersift.core.checks import InputError
+from markersift.core.forms import Forms
 from markersift.core.model import Model
 from markersift.core.outcomes import KINDS
 from markersift.core.recipe import Recipe
 from markersift.core.terms import Coding, Terms
 from markersift.core.timing import TimeTrend
 
-FORMAT = 1
-_DETAILS = ("method", "settings", "separated", "converged", "correlation", "training")
+FORMAT = 2
+_DETAILS = ("method", "settings", "separated", "converged", "correlation")
+_SUMMARIES = ("mean", "sd", "effect", "se")  # of training; null where they are withheld
 
 
 def model_to_json(model: Model) -> str:
@@ -42,12 +44,18 @@ def model_to_json(model: Model) -> str:
             "linear": terms.trend.linear,
             "shapes": terms.shapes,
             "common": terms.common,
-            "limits": terms.limits,
+            "pooled": terms.coding.pooled,
+            "forms": _forms_to_dict(terms.forms),
+            "summary_limits": _with_nulls(terms.summary_limits),
         },
         "term_names": terms.names,
         "coefficients": model.weights,
         "equivalents": list(model.equivalents.values()),
         **{name: getattr(model, name) for name in _DETAILS},
+        "training": {
+            name: _with_nulls(value) if name in _SUMMARIES else value
+            for name, value in model.training.items()
+        },
     }
     stored["checksum"] = _checksum(stored)
     # A line for each entry: indenting every number of a large model would take seconds.
@@ -55,6 +63,59 @@ def model_to_json(model: Model) -> str:
     return (
         "{\n" + ",\n".join(f' "{key}": {write(value)}' for key, value in stored.items()) + "\n}\n"
     )
+
+
+def _with_nulls(numbers: np.ndarray | None) -> list | None:
+    """JSON has no infinity and no NaN."""
+    if numbers is None:
+        return None
+    stored = numbers.astype(object)
+    stored[~np.isfinite(numbers)] = None
+    return stored.tolist()
+
+
+def _numbers(stored: list, null: float) -> np.ndarray:
+    numbers = np.array(stored, dtype=float)
+    return np.where(np.isnan(numbers), null, numbers)
+
+
+def _limits(low: list, high: list) -> np.ndarray:
+    return np.array([_numbers(low, -np.inf), _numbers(high, np.inf)])
+
+
+def _forms_to_dict(forms: Forms | None) -> dict[str, Any] | None:
+    if forms is None:
+        return None
+    numbers = {name: getattr(forms, name) for name in ("low", "high", "origin", "fill")}
+    return {"kind": forms.kind} | {name: _with_nulls(each) for name, each in numbers.items()}
+
+
+def _forms(stored: dict[str, Any] | None, terms: int) -> Forms | None:
+    if stored is None:
+        return None
+    if {len(part) for part in stored.values()} != {terms}:
+        raise ValueError("the forms do not fit the terms")
+    return replace(
+        Forms.within(*_limits(stored["low"], stored["high"])),
+        kind=np.array(stored["kind"], dtype=object),
+        origin=_numbers(stored["origin"], np.nan),
+        fill=_numbers(stored["fill"], np.nan),
+    )
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had one kind of limit, no logs of single features, and centred log ratios."""
+    terms, recipe = dict(stored["terms"]), dict(stored["recipe"])
+    limits = terms.pop("limits")
+    terms |= {"pooled": [], "forms": None, "summary_limits": None}
+    if limits is not None and terms["by_subject"]:
+        terms["summary_limits"] = limits
+    elif limits is not None:
+        terms["forms"] = _forms_to_dict(Forms.within(*np.array(limits, dtype=float)))
+    recipe |= {"log_skewed": False, "draw_in": False}
+    if recipe["scale"] == "compositions":
+        recipe["scale"] = "log-ratios"
+    return stored | {"terms": terms, "recipe": recipe}
 
 
 def _checksum(stored: dict[str, Any]) -> str:
@@ -77,7 +138,7 @@ def load_model(path: str | Path) -> Model:
         if found <= FORMAT:
             if "checksum" in stored and stored.pop("checksum") != _checksum(stored):
                 raise ValueError("it has changed; if you edited it, delete its checksum entry")
-            return _model(stored)
+            return _model(_from_format_1(stored) if found == 1 else stored)
     except OSError as error:
         raise InputError(f"The model {str(path)!r} cannot be read: {error.strerror}.") from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -94,13 +155,14 @@ def _name(name: Any) -> Any:
 def _model(stored: dict[str, Any]) -> Model:
     parts, outcome = stored["terms"], dict(stored["outcome"])
     features, knots = list(map(_name, parts["features"])), np.array(parts["knots"], dtype=float)
-    common = parts["common"]
+    common, summary_limits = parts["common"], parts["summary_limits"]
     terms = Terms(
         trend=TimeTrend(knots, parts["linear"]),
         by_subject=parts["by_subject"],
         coding=Coding(
             {_name(name): levels for name, levels in parts["levels"]},
             {name: (_name(left), _name(right)) for name, (left, right) in parts["products"]},
+            list(map(_name, parts["pooled"])),
         ),
         forced=list(map(_name, parts["forced"])),
         changing=parts["changing"],
@@ -108,8 +170,9 @@ def _model(stored: dict[str, Any]) -> Model:
         features=features,
         summaries=parts["summaries"],
         common=None if common is None else np.reshape(common, (len(knots) - 1, len(features))),
-        limits=None if parts["limits"] is None else np.array(parts["limits"]),
+        summary_limits=None if summary_limits is None else _limits(*summary_limits),
     )
+    terms = replace(terms, forms=_forms(parts["forms"], len(terms.column_variables)))
     weights = np.array(stored["coefficients"], dtype=float)
     if weights.ndim != 2 or len(weights) != len(terms.names) or not np.isfinite(weights).all():
         raise ValueError("the coefficients do not fit the terms")
@@ -121,5 +184,9 @@ def _model(stored: dict[str, Any]) -> Model:
         recipe=Recipe.from_dict(stored["recipe"]),
         roles={role: _name(name) for role, name in stored["roles"].items()},
         equivalents={members[0]: members for members in sets},
+        training={
+            name: _numbers(value, np.nan) if name in _SUMMARIES else value
+            for name, value in stored["training"].items()
+        },
         **{name: stored[name] for name in _DETAILS},
     )

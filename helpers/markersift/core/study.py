@@ -18,8 +18,10 @@ from markersift.core.checks import (
     without_columns,
 )
 from markersift.core.design import Design, renumber
+from markersift.core.forms import Forms
 from markersift.core.outcomes import KINDS, Outcome
 from markersift.core.recipe import Recipe, fill_gaps
+from markersift.core.replicates import replicate_sets, share_noise
 from markersift.core.timing import TimeRule
 
 ROLES = ("time", "subject", "block", "event")
@@ -105,6 +107,40 @@ class Study:
             return category_levels(self.X)
         return category_levels(self.X[self.forced]) if self.forced else {}
 
+    def gaps(self, columns: Any) -> np.ndarray | None:
+        """rows x `columns`: the cells that were filled in. None if the study has none."""
+        return gaps_in(self.missing, columns)
+
+    def learn_forms(self, values: np.ndarray, gaps: np.ndarray | None = None) -> Forms:
+        """The forms of some rows x columns, as far as the recipe allows them."""
+        recipe = self.recipe
+        return Forms.learn(values, gaps, log_skewed=recipe.log_skewed, draw_in=recipe.draw_in)
+
+    @cached_property
+    def forms(self) -> Forms:
+        """How the default methods read the candidates. The published ones read `values`."""
+        return self.learn_forms(self.values, self.gaps(self.features))
+
+    def formed_values(self, forms: Forms) -> np.ndarray:
+        """A new rows x `forms` array of the candidates."""
+        return forms.read(self.values, self.gaps(self.features))
+
+    @cached_property
+    def extreme_targets(self) -> np.ndarray:
+        """For each row, whether its target is a plain number and a lone extreme value."""
+        if self.outcome.kind != "numeric":
+            return np.zeros(len(self.X), dtype=bool)
+        forms, target = self.learn_forms(self.design.unit_target[:, None]), self.design.target
+        return (target < forms.low[0]) | (target > forms.high[0])
+
+    def without_extreme_targets(self) -> "Study":
+        """The study that the default methods analyse. One such row could make a finding alone."""
+        if not self.extreme_targets.any():
+            return self
+        rest = self.take(np.flatnonzero(~self.extreme_targets))
+        vars(rest)["extreme_targets"] = np.zeros(len(rest.X), dtype=bool)  # it is done once
+        return rest
+
     @cached_property
     def outcome(self) -> Outcome:
         kind = _find_kind(self) if self.kind == "auto" else self.kind
@@ -140,12 +176,13 @@ class Study:
         if paired or _varies(blocks, subjects):
             blocks = subjects
         blocked = _varies(subjects, blocks)
-        return Design(
+        design = Design(
             target=target,
             times=times,
             subjects=subjects,
             blocks=blocks,
             groups=groups,
+            replicates=None,
             ranks=np.argsort(np.lexsort((prints, times, subjects))),
             time_rule=TimeRule.choose(times, linear=self.time_effect == "linear"),
             repeated=repeated,
@@ -153,6 +190,7 @@ class Study:
             blocked=blocked,
             within=paired or (blocked and _varies(target, blocks)),
         )
+        return _with_replicates(self, design)
 
     @property
     def scenario(self) -> str:
@@ -228,6 +266,14 @@ class Study:
         return [f"Some samples' features are exact copies; they stay in one fold: {named}."]
 
 
+def gaps_in(missing: pd.DataFrame | None, columns: Any) -> np.ndarray | None:
+    """rows x `columns`, from a study's `missing`, which lists only the columns that have gaps."""
+    if missing is None:
+        return None
+    places = missing.columns.get_indexer(pd.Index(columns, tupleize_cols=False))
+    return missing.to_numpy(dtype=bool)[:, places] & (places >= 0)
+
+
 def as_times(cells: pd.Series) -> np.ndarray:
     """Times as numbers; text is refused."""
     numbers = cells if cells.dtype.kind in "iuf" else pd.to_numeric(cells.astype(object), "coerce")
@@ -259,9 +305,32 @@ def _find_kind(study: Study) -> str:
     return "numeric"
 
 
+def _with_replicates(study: Study, design: Design) -> Design:
+    """The design with the replicates that its blocks, or a forced column of patients, may hold."""
+    if design.by_subject or (design.repeated and np.ptp(design.times) > 0):
+        return design  # a subject's visits are taken as correlated anyway
+    possible = [(design.blocks, True)] if design.within else []
+    if not design.repeated:
+        numbered = (_number_by_data(study.X[name], study._fingerprints) for name in study.forced)
+        possible += [(groups, False) for groups in numbered]
+    for groups, named in possible:
+        sets = replicate_sets(groups, design.target, named=named)
+        if sets is None:
+            continue
+        response = study.outcome.response(design.target, np.ones((len(groups), 1)))
+        trend = design.time_rule.trend(design.times).columns(design.times)
+        if share_noise(study.numbers, groups, sets, np.hstack([response, trend])):
+            return replace(design, replicates=sets, groups=_link(design.groups, groups, []))
+    return design
+
+
 def _number_by_data(cells: pd.Series | None, fingerprints: np.ndarray) -> np.ndarray:
-    codes = np.arange(len(fingerprints)) if cells is None else pd.factorize(cells.to_numpy())[0]
+    codes = np.arange(len(fingerprints)) if cells is None else _codes(cells)
     return np.argsort(np.argsort(np.bincount(codes, fingerprints), kind="stable"))[codes]
+
+
+def _codes(cells: pd.Series) -> np.ndarray:
+    return pd.factorize(cells.to_numpy(), use_na_sentinel=False)[0]
 
 
 def _link(subjects: np.ndarray, blocks: np.ndarray, copies: list[np.ndarray]) -> np.ndarray:

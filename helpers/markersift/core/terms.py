@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from markersift.core.checks import finite_matrix, indicator_columns
-from markersift.core.study import Study
+from markersift.core.checks import finite_matrix, fold_name, indicator_columns
+from markersift.core.forms import LIMITED, LOG, MEASURED, Forms
+from markersift.core.study import Study, gaps_in
 from markersift.core.timing import LEVEL, Courses, TimeTrend
+
+INTERCEPT = "intercept"
 
 
 class Rows(NamedTuple):
@@ -19,19 +22,24 @@ class Rows(NamedTuple):
     times: np.ndarray
     subjects: np.ndarray
     values: np.ndarray | None = None  # all of X, if it is at hand as checked numbers
+    missing: pd.DataFrame | None = None  # the cells that were filled in
 
     @classmethod
     def of(cls, study: Study) -> "Rows":
         values = None if study.forced else vars(study).get("values")
-        return cls(study.X, study.design.times, study.design.subjects, values)
+        return cls(study.X, study.design.times, study.design.subjects, values, study.missing)
 
 
 @dataclass(frozen=True)
 class Coding:
-    """How variables become numbers: categories as indicators, and products of two variables."""
+    """How variables become numbers: categories as indicators, and products of two variables.
+
+    In a `pooled` variable, a category that is not among its levels counts as the first one.
+    """
 
     levels: dict[Any, list[Any]] = field(default_factory=dict)
     products: dict[Any, tuple[Any, Any]] = field(default_factory=dict)
+    pooled: list[Any] = field(default_factory=list)
 
     def sources(self, variables: list[Any]) -> list[Any]:
         """The table's columns that these variables are made from."""
@@ -66,7 +74,14 @@ class Coding:
             left, right = (self._encode_one(X, part) for part in self.products[variable])
             return (left[:, :, None] * right[:, None, :]).reshape(len(X), -1)
         if variable in self.levels:
-            return indicator_columns(X[variable], self.levels[variable]).to_numpy()
+            cells, levels = X[variable], self.levels[variable]
+            if variable in self.pooled:
+                if not levels:
+                    return np.empty((len(X), 0))
+                # Another spelling of a known category is still refused.
+                is_known = cells.astype(object).map(fold_name).isin(map(fold_name, levels))
+                cells = cells.astype(object).where(is_known | cells.isna(), levels[0])
+            return indicator_columns(cells, levels).to_numpy()
         return finite_matrix(X[[variable]])
 
 
@@ -81,7 +96,7 @@ class Terms:
     Each of `features` has an entry in `summaries`, so a feature may occur more than once. If the
     units are subjects, the entry names a summary of the subject's course (see `Courses`), taken
     after the trend in `common`. If they are rows, LEVEL is the feature itself, and a shape
-    multiplies it.
+    multiplies it. With `forms`, each column is limited or logged before all that.
     """
 
     trend: TimeTrend
@@ -93,7 +108,8 @@ class Terms:
     features: list[Any] = field(default_factory=list)
     summaries: list[str] = field(default_factory=list)
     common: np.ndarray | None = None  # trend terms x features
-    limits: np.ndarray | None = None  # 2 x feature terms: values beyond these are drawn in
+    forms: Forms | None = None  # one for each feature term
+    summary_limits: np.ndarray | None = None  # 2 x feature terms, for summaries of courses
 
     @classmethod
     def learn(
@@ -102,6 +118,7 @@ class Terms:
         features: Any = (),
         summaries: list[str] | None = None,
         products: dict[Any, tuple[Any, Any]] | None = None,
+        forms: Forms | None = None,
     ) -> "Terms":
         """The study's adjustment, and `features`: by default as they are, or their levels."""
         design, features = study.design, list(features)
@@ -114,41 +131,79 @@ class Terms:
             else []
         )
         coding = replace(coding, levels={name: levels[name] for name in wanted})
-        shapes, changing, common = trend.shapes(), [], None
-        if design.by_subject:
-            courses = Courses(design.subjects, design.times, trend)
-            shapes = courses.scaled_shapes()
-            moves = courses.centre(coding.encode(study.X, study.forced)).any(axis=0)
-            changing = np.flatnonzero(moves & bool(shapes)).tolist()
-            common = courses.common_trend(coding.encode(study.X, features))
         summaries = summaries or [LEVEL] * len(features)
-        return cls(
-            trend,
-            design.by_subject,
-            coding,
-            study.forced,
-            changing,
-            shapes,
-            features,
-            summaries,
-            common,
+        terms = cls(
+            trend=trend,
+            by_subject=design.by_subject,
+            coding=coding,
+            forced=study.forced,
+            changing=[],
+            shapes=trend.shapes(),
+            features=features,
+            summaries=summaries,
+            forms=forms,
         )
+        if not design.by_subject:
+            return terms
+        courses = Courses(design.subjects, design.times, trend)
+        shapes = courses.scaled_shapes()
+        changing = _changing(coding, study, courses) if shapes else []
+        common = courses.common_trend(terms.row_values(Rows.of(study)))
+        return replace(terms, shapes=shapes, changing=changing, common=common)
+
+    def recoded(self, coding: Coding, study: Study) -> "Terms":
+        """The terms with fewer levels in their categories."""
+        terms = replace(self, coding=coding)
+        if self.changing:
+            courses = Courses(study.design.subjects, study.design.times, self.trend)
+            terms = replace(terms, changing=_changing(coding, study, courses))
+        if self.forms is None or terms.column_variables == self.column_variables:
+            return terms
+        # A category's columns are all read as they are, so its first form serves for each.
+        places = [self.column_variables.index(name) for name in terms.column_variables]
+        return replace(terms, forms=self.forms.for_terms(np.array(places, dtype=np.intp)))
+
+    @property
+    def limits(self) -> np.ndarray | None:
+        """2 x feature terms: a value beyond these counts as that limit. They may be infinite."""
+        if self.summary_limits is not None or self.forms is None:
+            return self.summary_limits
+        return np.array([self.forms.low, self.forms.high])
+
+    def within(self, limits: np.ndarray) -> "Terms":
+        """The terms with their columns kept within 2 x feature terms `limits` as well."""
+        if self.by_subject:
+            return replace(self, summary_limits=limits)
+        forms = Forms.within(*limits) if self.forms is None else self.forms.narrowed(*limits)
+        return replace(self, forms=forms)
 
     @property
     def adjustment_names(self) -> list[Any]:
         forced = [label for name in self.forced for label in self.coding.labels(name)]
-        if not self.by_subject:
-            return ["intercept", *self.trend.names, *forced]
-        return ["intercept", *forced, *(f"{forced[place]} (slope)" for place in self.changing)]
+        if self.by_subject:
+            slopes = [f"{forced[place]} (slope)" for place in self.changing]
+            return [INTERCEPT, *_apart_from([INTERCEPT], forced + slopes)]
+        own = [INTERCEPT, *self.trend.names]
+        return [*own, *_apart_from(own, forced)]
+
+    @property
+    def column_variables(self) -> list[Any]:
+        """The variable of each feature term. A category has a term for each level but one."""
+        if not self.coding.levels:
+            return self.features
+        return [name for name in self.features for _ in self.coding.labels(name)]
 
     @property
     def feature_names(self) -> list[Any]:
-        if not (self.by_subject and self.shapes) and set(self.summaries) <= {LEVEL}:
-            return [label for name in self.features for label in self.coding.labels(name)]
-        return [
-            name if summary == LEVEL and not self.by_subject else f"{name} ({summary})"
-            for name, summary in zip(self.features, self.summaries, strict=True)
-        ]
+        names = [label for name in self.features for label in self.coding.labels(name)]
+        if self.forms is not None:
+            names = _with_forms(names, self.forms)
+        if self.by_subject and self.shapes:
+            names = [f"{name} ({part})" for name, part in zip(names, self.summaries, strict=True)]
+        elif set(self.summaries) - {LEVEL}:
+            pairs = zip(names, self.summaries, strict=True)
+            names = [name if part == LEVEL else f"{name} ({part})" for name, part in pairs]
+        return _apart_from(self.adjustment_names, names)
 
     @property
     def names(self) -> pd.Index:
@@ -172,15 +227,21 @@ class Terms:
 
     def feature_columns(self, rows: Rows) -> np.ndarray:
         """units x terms, not to be written to."""
-        columns = self._unlimited(rows)
-        return columns if self.limits is None else np.clip(columns, *self.limits)
+        columns = self._summarised(self.row_values(rows), rows)
+        return columns if self.summary_limits is None else np.clip(columns, *self.summary_limits)
 
-    def _unlimited(self, rows: Rows) -> np.ndarray:
+    def row_values(self, rows: Rows) -> np.ndarray:
+        """rows x feature terms, each in its form, before any summary over visits."""
         is_plain = not (self.coding.products or self.coding.levels)
         if rows.values is not None and is_plain and len(self.features) < 100:  # spares pandas
             values = rows.values[:, [rows.X.columns.get_loc(name) for name in self.features]]
         else:
             values = self.coding.encode(rows.X, self.features)
+        if self.forms is None:
+            return values
+        return self.forms.read(values, gaps_in(rows.missing, self.column_variables))
+
+    def _summarised(self, values: np.ndarray, rows: Rows) -> np.ndarray:
         kinds = set(self.summaries)
         if not self.by_subject and kinds <= {LEVEL}:
             return values
@@ -205,11 +266,37 @@ class Terms:
         """units x terms: the adjustment, then the features."""
         return np.hstack([self.adjustment(rows), self.feature_columns(rows)])
 
-    def all_features(self, study: Study, summaries: list[str]) -> np.ndarray:
-        """A new candidates x summaries x units array. Rows have the one summary LEVEL."""
+    def all_features(
+        self, study: Study, summaries: list[str], forms: Forms | None = None
+    ) -> np.ndarray:
+        """A new array: candidates, or their `forms`, x summaries x units.
+
+        Rows have the one summary LEVEL.
+        """
+        values = study.values if forms is None else study.formed_values(forms)
         if not self.by_subject:
-            return np.array(study.values.T, order="C")[:, None]
+            is_new = forms is not None
+            return np.array(values.T, order="C", copy=None if is_new else True)[:, None]
         courses = Courses(study.design.subjects, study.design.times, self.trend)
-        return courses.summarise(
-            study.values, courses.common_trend(study.values), summaries, self.shapes
-        )
+        return courses.summarise(values, courses.common_trend(values), summaries, self.shapes)
+
+
+def _changing(coding: Coding, study: Study, courses: Courses) -> list[int]:
+    """The forced terms that change within subjects."""
+    changes = courses.centre(coding.encode(study.X, study.forced))
+    return np.flatnonzero(changes.any(axis=0)).tolist()
+
+
+def _with_forms(names: list[Any], forms: Forms) -> list[Any]:
+    """A logged term says so. A limited one does only beside the same feature as measured."""
+    measured = {name for name, kind in zip(names, forms.kind, strict=True) if kind == MEASURED}
+    return [
+        f"{name} ({kind})" if kind == LOG or (kind == LIMITED and name in measured) else name
+        for name, kind in zip(names, forms.kind, strict=True)
+    ]
+
+
+def _apart_from(taken: list[Any], names: list[Any]) -> list[Any]:
+    """The names, with a column that is called "intercept" or "time" told from the model's own."""
+    reserved = {*taken, INTERCEPT.capitalize()}  # FARMS spells it as statsmodels does
+    return [f"{name} (column)" if name in reserved else name for name in names]

@@ -8,9 +8,12 @@ FEWEST_RANKS = 15  # with fewer distinct values, some of many columns share thei
 
 
 def row_fingerprints(values: np.ndarray) -> np.ndarray:
-    """A number for each row that does not depend on the order of rows or columns."""
-    # plain sums would tie in normalised data
-    return values @ np.einsum("rf,rf->f", values, values)
+    """Each row's sum of z-scores, which no order of rows or columns and no change of unit moves."""
+    means = values.mean(axis=0)
+    variances = np.einsum("rf,rf->f", values, values) / len(values) - means**2
+    is_constant = variances <= 1e-12 * means**2
+    weights = 1 / np.sqrt(np.where(is_constant, np.inf, variances))
+    return (values @ weights - means @ weights).round(6)  # rounding error must break no tie
 
 
 def copied_rows(values: np.ndarray) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from markersift.core.basis import Basis
 from markersift.core.study import Study
 from markersift.core.terms import Rows, Terms
 from markersift.evidence.parallel import map_tasks
@@ -38,9 +39,9 @@ def permuted_targets(study: Study, count: int, rng: np.random.Generator) -> list
         fitted = adjustment @ np.linalg.lstsq(adjustment, outcome.response(target, adjustment))[0]
         by_fit = np.unique(fitted[:, 0].round(9), return_inverse=True)[1]
         strata = np.searchsorted(np.sort(by_fit), by_fit) // UNITS_PER_STRATUM
-    adjustment = np.hstack([adjustment, design.block_columns()])
+    basis = Basis.spanning(adjustment.T, design.compared_blocks)
     drawn = design.rearrangements(count, rng, strata=strata, flips=not outcome.categorical)
-    return [outcome.null_target(target, adjustment, *each) for each in zip(*drawn, strict=True)]
+    return [outcome.null_target(target, basis, *each) for each in zip(*drawn, strict=True)]
 
 
 def _score_target(study: Study, statistic: Callable[[Study], Any], target: np.ndarray) -> Any:

@@ -8,10 +8,11 @@ import pandas as pd
 from scipy import special
 
 from markersift.core.checks import InputError
-from markersift.core.model import Model, marker_effects
+from markersift.core.model import Model
 from markersift.core.outcomes import Survival
 from markersift.core.study import Study
 from markersift.core.terms import Rows
+from markersift.core.training import marker_effects
 from markersift.core.wording import counted, decimal
 from markersift.evidence.correction import TAIL
 from markersift.evidence.crossvalidation import HeldOut

@@ -104,13 +104,17 @@ class Addition(NamedTuple):
 class ForwardPath:
     """Forward selection under a ridge, whose `penalties` are per training unit.
 
-    Of each run of `width` neighbouring columns, only one is taken.
+    Of the columns that have the same one of `owners`, only one is taken.
     """
 
     def __init__(
-        self, fits: Fits, residuals: np.ndarray, penalties: np.ndarray | float, width: int = 1
+        self,
+        fits: Fits,
+        residuals: np.ndarray,
+        penalties: np.ndarray | float,
+        owners: np.ndarray | None = None,
     ) -> None:
-        self.fits, self.width = fits, width
+        self.fits, self.owners = fits, owners
         self.products, self.squares = (
             fits.products(residuals),
             fits.squares + penalties * fits.sizes,
@@ -132,7 +136,9 @@ class ForwardPath:
         overlaps = fits.products(direction)
         self.products -= effect * overlaps
         self.squares -= np.square(overlaps, out=overlaps)
-        self.squares.reshape(len(every), -1, self.width)[every, column // self.width] = np.inf
+        self.squares[every, 0, column] = np.inf
+        if self.owners is not None:
+            self.squares[:, 0][self.owners == self.owners[column, None]] = np.inf
         self.directions = np.concatenate([self.directions, direction], axis=1)
         self.steps.append(Addition(column, shared, length, effect))
         self.predicted.append(self.predicted[-1] + effect * direction)

@@ -1,24 +1,32 @@
 """A study as a least-squares problem with inner folds, and the way back to a calibrated model."""
 
-from dataclasses import replace
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from markersift.core.algebra import orthonormal
 from markersift.core.checks import check_number
 from markersift.core.model import Model
 from markersift.core.outcomes import Outcome
+from markersift.core.small_groups import people_apart, people_of
 from markersift.core.study import Study
+from markersift.core.tails import FEWEST_PEOPLE, MOST_LONE
 from markersift.core.terms import Rows, Terms
 from markersift.core.timing import LEVEL
 from markersift.evidence.resampling import study_folds, unit_folds
 from markersift.prediction.calibration import regression_calibration, softmax_calibration
 
 INNER_FOLDS = 5
-LIMIT = 2.0  # values further from the mean, in standard deviations, are drawn in
-CODES = (-1, 0, 1, 2)  # a column of these, such as a mutation or a genotype, has no wild values
+# Least squares would follow a feature's furthest values, where a risk has levelled off. For classes
+# and survival, values count up to LEAST_REACH standard deviations from the mean. A large study can
+# show a risk further out, so the limit grows to leave only DRAWN_IN normal values beyond each end.
+LEAST_REACH, DRAWN_IN = 2.0, 2
+# A weight that is learned from three or four people describes them. It is kept only if it is so
+# many standard errors from 0, as that of a rare resistance mutation may be.
+RARE_ERRORS = 3
+FEWEST_TO_CALL_RARE = 10  # people; among fewer, three or four may be a whole class
 
 
 class Solution(NamedTuple):
@@ -33,17 +41,20 @@ class Problem:
 
     def __init__(self, study: Study, seed: int) -> None:
         check_number("seed", seed, 0, whole=True)
+        study = study.without_extreme_targets()
         self.study, design, terms = study, study.design, Terms.learn(study)
         self.adjustment = terms.adjustment(Rows.of(study))
         self.time_terms = 0 if design.by_subject else len(terms.trend.names)
         self.summaries = [LEVEL, *terms.shapes] if design.by_subject else [LEVEL]
         self.is_numeric = study.outcome.kind == "numeric"
-        if design.by_subject:
-            self._standardise(
-                terms.all_features(study, self.summaries).reshape(-1, len(design.units))
-            )
-        else:
-            self._standardise(study.values.T)
+        self.forms = study.forms
+        self.features = self.forms.source.repeat(len(self.summaries))  # of each column
+        people = people_of(study)
+        self.people = people_apart(study.values, people, study.gaps(study.features))[self.features]
+        if len(np.unique(people)) < FEWEST_TO_CALL_RARE:
+            self.people[:] = FEWEST_PEOPLE
+        columns = terms.all_features(study, self.summaries, self.forms)
+        self._standardise(columns.reshape(-1, len(design.units)))
 
         if study.outcome.categorical:  # contrasts that treat all classes alike
             self.contrasts = linalg.helmert(len(study.outcome.contrasts()) + 1)
@@ -53,31 +64,50 @@ class Problem:
         self.centre, self.scale = response.mean(axis=1, keepdims=True), response.std() or 1.0
         self.response = ((response - self.centre) / self.scale).astype(np.float32)
 
-        folds = study_folds(study, INNER_FOLDS, np.random.default_rng(seed))
+        self._deal(np.random.default_rng(seed))
+
+    def _deal(self, rng: np.random.Generator) -> None:
+        design = self.study.design
+        folds = study_folds(self.study, INNER_FOLDS, rng)
         if len(folds) < 2:  # all rows are of one subject or block
-            folds = unit_folds(design.unit_of_row, INNER_FOLDS, np.random.default_rng(seed))
+            folds = unit_folds(design.unit_of_row, INNER_FOLDS, rng)
         fold_of_row = np.empty_like(design.groups)
         for number, (_, held_out) in enumerate(folds):
             fold_of_row[held_out] = number
         self.folds = fold_of_row[design.units]
         self.training = self.folds != np.arange(len(folds) + 1)[:, None]
 
+    def dealt_again(self, rng: np.random.Generator) -> "Problem":
+        """The same columns and response, in other inner folds."""
+        other = copy(self)
+        other._deal(rng)
+        return other
+
     def _standardise(self, columns: np.ndarray) -> None:
         """Single precision halves the time and the memory. It is ample once columns are centred."""
         self.mean, self.columns = columns.mean(axis=1), np.empty_like(columns, dtype=np.float32)
         np.subtract(columns, self.mean[:, None], out=self.columns)
-        sd = np.sqrt(
-            np.einsum("cu,cu->c", self.columns, self.columns, dtype=float) / len(columns.T)
-        )
-        self.scaling = 1 / np.where(sd > 1e-11 * np.abs(self.mean), sd, np.inf)
-        self.columns *= self.scaling[:, None].astype(np.float32)
+        squares = np.einsum("cu,cu->c", self.columns, self.columns, dtype=float)
+        sd = np.sqrt(squares / columns.shape[1])
         self.limits = None
         if not self.is_numeric:  # only a numeric outcome can follow a feature to its extremes
-            is_coded = np.isin(columns, CODES).all(axis=1)
-            self.limits = self.mean + np.outer([-LIMIT, LIMIT], sd)
-            self.limits[:, is_coded] = [[min(CODES)], [max(CODES)]]
-            reach = np.where(is_coded, np.inf, LIMIT).astype(np.float32)[:, None]
-            np.clip(self.columns, -reach, reach, out=self.columns)
+            reach = self._reach(sd, units=columns.shape[1])
+            self.limits = self.mean + np.outer([-1, 1], reach)
+            single = reach.astype(np.float32)[:, None]
+            np.clip(self.columns, -single, single, out=self.columns)
+        # A feature's two forms share the weight of one.
+        forms_of_feature = np.bincount(self.forms.source)[self.forms.source]
+        spread = sd * np.sqrt(forms_of_feature).repeat(len(self.summaries))
+        is_usable = (sd > 1e-11 * np.abs(self.mean)) & (self.people > MOST_LONE)
+        self.scaling = 1 / np.where(is_usable, spread, np.inf)
+        self.columns *= self.scaling[:, None].astype(np.float32)
+
+    def _reach(self, sd: np.ndarray, units: int) -> np.ndarray:
+        """How far from its mean each column counts. Codes, and the form for a tail, count whole."""
+        forms = self.forms
+        is_calm = np.isin(np.arange(len(forms)), forms.calmest) & np.isfinite(forms.high)
+        score = max(-special.ndtri(min(DRAWN_IN / units, 0.5)), LEAST_REACH)
+        return np.where(is_calm.repeat(len(self.summaries)), score * sd, np.inf)
 
     def basis(self, *, time: bool = True) -> np.ndarray:
         """units x terms: the adjustment, orthonormal, with or without the time trend."""
@@ -91,14 +121,25 @@ class Problem:
     def held_out_squares(self, errors: np.ndarray) -> np.ndarray:
         return np.square(self.out_of_fold(errors)).sum(axis=(-2, -1))
 
+    def may_keep(self, solution: Solution) -> np.ndarray:
+        """For each column, whether a model may hold its weight."""
+        units = len(self.folds)
+        noise = self.held_out_squares(self.response - solution.predicted) / units
+        errors = np.linalg.norm(solution.coefficients[-1], axis=0) * np.sqrt(
+            units / (noise + 1e-12)
+        )
+        is_common = self.people >= FEWEST_PEOPLE
+        return (self.scaling > 0) & (is_common | (errors > RARE_ERRORS))
+
     def model(self, solution: Solution, kept: np.ndarray, factor: float = 1.0) -> Model:
         """The calibrated model on the `kept` columns, whose coefficients grow by `factor`."""
         study, mean = self.study, self.mean[kept]
-        feature, summary = np.divmod(kept, len(self.summaries))
+        form, summary = np.divmod(kept, len(self.summaries))
+        features = study.features[self.features[kept]].tolist()
         summaries = np.array(self.summaries, dtype=object)[summary].tolist()
-        terms = Terms.learn(study, study.features[feature].tolist(), summaries)
+        terms = Terms.learn(study, features, summaries, forms=self.forms.for_terms(form))
         if self.limits is not None:
-            terms = replace(terms, limits=self.limits[:, kept])
+            terms = terms.within(self.limits[:, kept])
 
         outcome, to_scores, offsets = self._calibrate(self.out_of_fold(solution.predicted).T)
         coefficients = solution.coefficients[-1]

@@ -6,7 +6,6 @@ from markersift.prediction.paths import Fits, ForwardPath
 from markersift.prediction.problem import Problem, Solution
 
 PENALTY = 0.1  # on the column that the predictor leans on most; the others have more
-TOLERANCE = 0.025  # of the geometric mean of what the predictor explains and what it leaves
 
 
 class Projection:
@@ -23,7 +22,8 @@ class Projection:
         self.baseline = target - self.residuals
         reliance = np.linalg.norm(predictor.coefficients, axis=1, keepdims=True) + 1e-12
         penalties = PENALTY * np.sqrt(reliance.max(axis=2, keepdims=True) / reliance)
-        self.path = ForwardPath(fits, self.residuals, penalties, len(problem.summaries))
+        penalties[:, :, ~problem.may_keep(predictor)] = np.inf
+        self.path = ForwardPath(fits, self.residuals, penalties, owners=problem.features)
         for _ in range(min(largest, len(problem.study.features))):
             self.path.advance()
 
@@ -45,18 +45,17 @@ class Projection:
         columns = np.array([step.column[-1] for step in steps], dtype=int)
         return Solution(factor * coefficients, predicted), columns
 
-    def sufficient_size(self, largest: int) -> int:
-        """The smallest size that comes nearly as close to the predictor as any, out of fold.
+    def distances(self, largest: int) -> np.ndarray:
+        """Each size's out-of-fold sum of squares from the predictor, from size 0.
 
         That distance is the panel's expected extra error, without the outcome's noise.
         """
-        problem, whole = self.problem, self.predictor.predicted
         sizes = range(min(largest, len(self.path.steps)) + 1)
-        panels = np.array([self._predicted(size)[0] for size in sizes])
-        distances = problem.held_out_squares(panels - whole)
-        before, after = problem.held_out_squares(problem.response - np.array([panels[0], whole]))
-        luck = after / len(problem.folds)  # what one useless term changes the error by
-        if before - after <= 2 * luck:
-            return 0
-        tolerance = max(TOLERANCE * np.sqrt((before - after) * after), luck)
-        return int(np.argmax(distances <= distances.min() + tolerance))
+        panels = (self._predicted(size)[0] for size in sizes)
+        whole = self.predictor.predicted
+        return np.array([self.problem.held_out_squares(panel - whole) for panel in panels])
+
+    def errors(self) -> np.ndarray:
+        """The out-of-fold sums of squares without features, and with the predictor."""
+        both = np.array([self.baseline, self.predictor.predicted])
+        return self.problem.held_out_squares(self.problem.response - both)

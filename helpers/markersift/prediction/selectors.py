@@ -13,9 +13,9 @@ from markersift.core.study import Study
 from markersift.prediction.blend import blend
 from markersift.prediction.problem import Problem, Solution
 from markersift.prediction.projection import Projection
+from markersift.prediction.size import LARGEST, automatic_size
 
-LARGEST_AUTO = 30
-FEWEST_TERMS = 2000
+FEWEST_TERMS = 2000  # that a predictor of courses may keep, however few its features
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -91,13 +91,13 @@ def panel_models(
     """A panel for each size, from one fit of the predictor. The size "all" is the predictor."""
     problem = Problem(study, seed)
     whole = blend(problem)
-    largest = max(LARGEST_AUTO if isinstance(size, str) else size for size in sizes)
+    largest = max(LARGEST if isinstance(size, str) else size for size in sizes)
     projection, models = Projection(problem, whole, largest), []
     for size in sizes:
         if size == "all":
             model = _whole_model(problem, whole)
         else:
-            count = projection.sufficient_size(LARGEST_AUTO) if size == "auto" else int(size)
+            count = automatic_size(projection, seed) if size == "auto" else int(size)
             model = problem.model(*projection.solution(count))
         settings = {"size": size, "seed": seed, "threshold": threshold}
         models.append(replace(_with_threshold(model, threshold), settings=settings))
@@ -107,12 +107,13 @@ def panel_models(
 def _whole_model(problem: Problem, fits: Solution) -> Model:
     # The folds' fits join the final one, which steadies it.
     solution = Solution(*(np.concatenate([part[:-1], [part.mean(axis=0)]]) for part in fits))
-    most = max(len(problem.study.features), FEWEST_TERMS)
-    if len(problem.columns) <= most:
-        return problem.model(solution, np.arange(len(problem.columns)))
+    most, kept = max(len(problem.forms), FEWEST_TERMS), np.flatnonzero(problem.may_keep(fits))
+    if len(kept) <= most:
+        return problem.model(solution, kept)
     # Each feature of a time course has many summaries. The strongest stand for all of them.
     coefficients = solution.coefficients[-1]
-    kept = np.sort(np.argpartition(-np.square(coefficients).sum(axis=0), most)[:most])
+    strengths = np.square(coefficients[:, kept]).sum(axis=0)
+    kept = np.sort(kept[np.argpartition(-strengths, most)[:most]])
     whole, part = coefficients @ problem.columns, coefficients[:, kept] @ problem.columns[kept]
     return problem.model(solution, kept, np.vdot(whole, part) / max(np.vdot(part, part), 1e-20))
 

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from markersift.core.algebra import redundant
+from markersift.core.basis import Basis
 from markersift.core.checks import InputError, find_names, name_some
+from markersift.core.forms import Forms
 from markersift.core.study import Study
 from markersift.core.terms import Rows, Terms, product_name
 
@@ -23,6 +25,7 @@ class Candidates(NamedTuple):
     matrix: np.ndarray  # units x columns
     owners: np.ndarray  # each column's term
     parents: np.ndarray  # terms x 2: the main effects that a product needs, or -1
+    forms: Forms | None = None  # of each column, if they are not all as they were given
 
     @classmethod
     def of(cls, study: Study, products: Products) -> "Candidates":
@@ -36,6 +39,51 @@ class Candidates(NamedTuple):
         terms = Terms.learn(study, names, products=products)
         owners = np.repeat(np.arange(len(names)), [len(terms.coding.labels(n)) for n in names])
         return cls(names, products, terms.feature_columns(Rows.of(study)), owners, parents)
+
+    def in_forms(self, study: Study, *, by_target: bool) -> "Candidates":
+        """The candidates with each column in one of its forms.
+
+        That is the form that explains more of the target or, unless `by_target`, the calmer one.
+        Beside products, which the user shapes, every column is as measured.
+        """
+        if ((self.matrix == 0) | (self.matrix == 1)).all():  # carriers have nothing to calm
+            return self
+        terms = Terms.learn(study, self.names, products=self.products)
+        rows = Rows.of(study)
+        values, gaps = terms.row_values(rows), study.gaps(terms.column_variables)
+        forms = study.learn_forms(values, gaps)
+
+        def unit_columns(some: Forms) -> np.ndarray:
+            if not study.design.by_subject:
+                return some.read(values, gaps)
+            names = [self.names[source] for source in some.source]
+            own = some.for_terms(np.arange(len(some)))
+            return Terms.learn(study, names, products=self.products, forms=own).feature_columns(
+                rows
+            )
+
+        if self.products or len(forms) == values.shape[1]:
+            chosen = forms.take(np.arange(values.shape[1]))
+        elif by_target:
+            chosen = forms.take(forms.strongest(_explained(study, unit_columns(forms))))
+        else:
+            chosen = forms.take(forms.calmest)
+        return self._replace(matrix=unit_columns(chosen), forms=chosen)
+
+    def forms_of(self, terms: tuple[int, ...]) -> Forms | None:
+        """The forms for a model of these terms, which are in ascending order."""
+        if self.forms is None:
+            return None
+        return self.forms.for_terms(np.flatnonzero(np.isin(self.owners, terms)))
+
+
+def _explained(study: Study, columns: np.ndarray) -> np.ndarray:
+    """How much of the target each of units x `columns` explains beyond the adjustment."""
+    adjustment = Terms.learn(study).adjustment(Rows.of(study))
+    basis = Basis.spanning(adjustment.T, study.design.compared_blocks)
+    standard = np.array(columns.T, order="C")
+    basis.project_out(standard)
+    return (standard @ study.outcome.response(study.design.unit_target, adjustment)[:, 0]) ** 2
 
 
 def all_variables(study: Study, products: Products) -> list[Any]:

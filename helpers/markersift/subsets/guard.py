@@ -1,10 +1,11 @@
-"""Two checks of an EBIC model, for where EBIC's large-sample, normal-tail argument fails."""
+"""Checks of an EBIC model, for where its argument of many, normal and equal samples fails."""
 
 import math
 
 import numpy as np
 from scipy import special
 
+from markersift.core.tails import normal_score
 from markersift.subsets.criteria import log_choose
 from markersift.subsets.problem import Subset, SubsetProblem
 
@@ -13,12 +14,16 @@ LOG_LEVEL = math.log(0.05)
 
 def _log_p(problem: SubsetProblem, model: Subset, columns: int, gain: float, loss: float) -> float:
     """Log p-value of the F test for some of the model's columns."""
-    residual_df = problem.n - problem.forced_rank - problem.rank(model)
+    replicates = problem.study.design.replicates
+    units = problem.n if replicates is None else len(np.unique(replicates))
+    residual_df = max(units - problem.forced_rank - problem.rank(model), 1)
     return math.log(special.betainc(residual_df / 2, columns / 2, loss / (loss + gain)) + 1e-300)
 
 
 def _log_ways(problem: SubsetProblem, model: Subset, terms: int) -> float:
     """How many more models there are of this size than with `terms` fewer, as a logarithm."""
+    if terms == 1:  # the weakest term is the best of all those that were left
+        return math.log(problem.count - len(model) + 1)
     larger, smaller = log_choose(problem.count, np.array([len(model), len(model) - terms]))
     return max(larger - smaller, 0)
 
@@ -26,7 +31,7 @@ def _log_ways(problem: SubsetProblem, model: Subset, terms: int) -> float:
 def _normal_scores(values: np.ndarray) -> np.ndarray:
     """Blom's scores; tied values share their mean."""
     _, level, ties = np.unique(values.round(12), return_inverse=True, return_counts=True)
-    scores = special.ndtri((np.arange(len(values)) + 0.625) / (len(values) + 0.25))
+    scores = normal_score(np.arange(len(values)) + 1, len(values))
     return (np.add.reduceat(scores, ties.cumsum() - ties) / ties)[level]
 
 
@@ -36,7 +41,13 @@ def _may_leave(problem: SubsetProblem, model: Subset) -> list[int]:
     return [term for term in reversed(problem.strongest_first(model)) if term not in needed]
 
 
-def unsupported_term(problem: SubsetProblem, model: Subset) -> int | None:
+def refused_term(problem: SubsetProblem, model: Subset) -> int | None:
+    """A term, if there is one, that rests on a few extreme outcomes or on noisy samples."""
+    term = _unsupported_term(problem, model)
+    return _noise_term(problem, model) if term is None else term
+
+
+def _unsupported_term(problem: SubsetProblem, model: Subset) -> int | None:
     """The term, if any, that fails when what the others leave of y is replaced by normal scores.
 
     A few carriers with extreme outcomes can pass EBIC, but their ranks cannot.
@@ -51,12 +62,33 @@ def unsupported_term(problem: SubsetProblem, model: Subset) -> int | None:
         own = np.linalg.qr(dual[owners == term].T)[0]
         link = problem.response @ own
         scores = _normal_scores(residuals + own @ link)
-        left = scores - (dual @ scores) @ z - (problem.basis @ scores) @ problem.basis
+        left = problem.basis.residuals(scores) - (dual @ scores) @ z
         by_ranks = _log_p(problem, model, len(link), np.sum((scores @ own) ** 2), left @ left)
         # A term that loses half its evidence to the ranks must pass Bonferroni's bound alone.
         is_suspect = by_ranks > _log_p(problem, model, len(link), link @ link, loss) / 2
         ways = math.log(problem.count) if is_suspect else _log_ways(problem, model, 1)
         chances[term] = by_ranks + ways
+    worst = max(chances, key=chances.__getitem__)
+    return worst if chances[worst] > LOG_LEVEL else None
+
+
+def _noise_term(problem: SubsetProblem, model: Subset) -> int | None:
+    """The term, if any, that fails when noisy samples count for less.
+
+    A noisy class, or a few wild samples, give chance fits that the likelihood takes for real.
+    """
+    if not model or np.ptp(precision := problem.precision) == 0:
+        return None
+    basis = problem.basis.mapped(precision.__mul__)
+    z = basis.residuals(problem.z[problem.rows(model)] * precision)
+    response = basis.residuals(problem.response * precision)
+    owners = np.repeat(model, problem.width[list(model)])
+    dual = np.linalg.solve(z @ z.T, z)
+    loss, chances = np.sum((response - (dual @ response) @ z) ** 2), {}
+    for term in _may_leave(problem, model):
+        link = response @ np.linalg.qr(dual[owners == term].T)[0]
+        weighted = _log_p(problem, model, len(link), link @ link, loss)
+        chances[term] = weighted + math.log(problem.count)
     worst = max(chances, key=chances.__getitem__)
     return worst if chances[worst] > LOG_LEVEL else None
 

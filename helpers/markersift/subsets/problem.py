@@ -9,9 +9,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from markersift.core.algebra import orthonormal, project_out, redundant, residuals
+from markersift.core.basis import Basis
 from markersift.core.checks import InputError
 from markersift.core.study import Study
 from markersift.core.terms import Rows, Terms
+from markersift.core.weights import unit_precision
 from markersift.subsets.candidates import Candidates, Products
 from markersift.subsets.carriers import add_shared_carriers, as_words
 
@@ -46,12 +48,12 @@ class SubsetProblem:
         self.target, self.n = study.design.unit_target, len(study.design.units)
         adjustment = Terms.learn(study).adjustment(Rows.of(study))
         # A logistic or Cox coefficient for each small block would inflate all the others.
-        if study.block is not None and self.has_exact_views:
-            adjustment = np.hstack([adjustment, study.design.block_columns()])
-        self.basis = orthonormal(adjustment.T)
-        self.forced_rank = len(self.basis)
+        by_block = study.block is not None and self.has_exact_views
+        blocks = study.design.compared_blocks if by_block else None
+        self.basis = Basis.spanning(adjustment.T, blocks)
+        self.forced_rank = self.basis.rank
         explainable = study.outcome.response(self.target, adjustment)[:, 0]
-        response = residuals(explainable, self.basis)
+        response = self.basis.residuals(explainable)
         self.scale, self.total = float(response @ response), float(explainable.var() * self.n)
         if not self.scale > 1e-20 * self.total > 0:
             raise InputError("y is constant, or follows exactly from the forced columns.")
@@ -72,14 +74,14 @@ class SubsetProblem:
         z, owners = np.array(self.candidates.matrix.T, order="C"), self.candidates.owners
         ones, self._words = z == 1, None
         are_carriers = np.count_nonzero(ones) + np.count_nonzero(z == 0) == z.size
-        explained = z @ self.basis.T
-        lengths = project_out(z, self.basis)
+        explained = z @ self.basis.terms.T
+        lengths = self.basis.project_out(z)
         keep = lengths**2 > PIVOT * (explained[:, 1:] ** 2).sum(axis=1)
         for term in np.flatnonzero(np.bincount(owners[keep]) > 1):
             rows = np.flatnonzero(keep & (owners == term))
             keep[rows[redundant(z[rows])]] = False
         self.z, self.owners = z if keep.all() else z[keep], owners[keep]
-        if are_carriers:
+        if are_carriers and self.basis.blocks is None:
             self._words, self._scales = as_words(ones)[:, keep], 1 / lengths[keep]
             self._explained = explained[keep] * self._scales[:, None]
 
@@ -105,11 +107,22 @@ class SubsetProblem:
 
     @cached_property
     def design_effect(self) -> float:
-        """By how much the likeness of a subject's rows, or of copies, can inflate a chi-square."""
+        """How much the likeness of a subject's rows, replicates or copies inflates a chi-square."""
         design = self.study.design
+        groups = design.groups if design.replicates is None else design.replicates
         once = np.unique(design.ranks[design.units], return_index=True)[1]  # a bootstrap repeats
-        sums = np.bincount(design.groups[design.units][once], self.response[once])
+        sums = np.bincount(groups[design.units][once], self.response[once])
         return max(1.0, round(float(sums @ sums / np.sum(self.response[once] ** 2)), 9))
+
+    @cached_property
+    def precision(self) -> np.ndarray:
+        """For each unit, the inverse of its noise in the measured variables. Carriers have none."""
+        forms = self.candidates.forms
+        if forms is None:
+            return np.ones(self.n)
+        measured_terms = self.candidates.owners[np.isfinite(forms.high)]
+        measured = np.flatnonzero(np.isin(self.owners, measured_terms))
+        return unit_precision(self.study, self.z, measured, self.basis, self.response[None])
 
     def _aliases(self) -> dict[int, list[int]]:
         """The later terms that are an earlier one on another scale; any model fits the same."""
@@ -248,7 +261,7 @@ class LikelihoodProblem(SubsetProblem):
         return 100.0 * self.n
 
     def _maximise(self, z: np.ndarray) -> tuple[np.ndarray, float]:
-        matrix = np.vstack([self.basis, z]).T * np.sqrt(self.n)
+        matrix = np.vstack([self.basis.terms, z]).T * np.sqrt(self.n)
         return self.study.outcome.maximise(matrix, self.target)
 
     def _fit(self, model: Subset) -> float:
@@ -296,7 +309,7 @@ class LikelihoodProblem(SubsetProblem):
         linear, scores, weights = self._tangent(model)
         rows, is_even = self.rows(terms), self.is_nearly_linear(model)
         root = np.sqrt(np.full(self.n, weights.mean()) if is_even else weights)
-        basis, pearson = orthonormal(self.basis * root), scores / root
+        basis, pearson = orthonormal(self.basis.terms * root), scores / root
         response = residuals(linear * root + pearson, basis)
         if is_even:
             gram = self._gram(rows, response)
@@ -308,6 +321,15 @@ class LikelihoodProblem(SubsetProblem):
         return self._view(terms, gram)
 
 
-def make_problem(study: Study, products: Products) -> SubsetProblem:
+def make_problem(
+    study: Study, products: Products, *, guard: bool = False, by_target: bool = True
+) -> SubsetProblem:
+    """The problem of a study. With the `guard`, no single value or skewed scale can sway it.
+
+    `by_target` is as in `Candidates.in_forms`.
+    """
     kind = SubsetProblem if study.outcome.regression == "linear" else LikelihoodProblem
-    return kind(study, Candidates.of(study, products))
+    if not guard:
+        return kind(study, Candidates.of(study, products))
+    study = study.without_extreme_targets()
+    return kind(study, Candidates.of(study, products).in_forms(study, by_target=by_target))

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from markersift.core.algebra import project_out
 from markersift.core.checks import InputError, check_number
 from markersift.core.model import Model, fit_model
 from markersift.core.study import Study
@@ -52,7 +51,8 @@ def _summary(problem: SubsetProblem, options: FarmsOptions) -> dict[str, Any]:
 def _runs(X: Any, y: Any, arguments: dict, changes: list[dict], jobs: int) -> pd.DataFrame:
     """A run for each change of the options, with a seed of its own."""
     study, products, options = _prepare(X, y, arguments)
-    rng, problem = np.random.default_rng(options.seed), make_problem(study, products)
+    rng = np.random.default_rng(options.seed)
+    problem = make_problem(study, products, guard=options.guard)
     varied = [replace(options, seed=int(rng.integers(2**32)), **change) for change in changes]
     _summary(problem, replace(options, time_limit=None, start_size=0))  # loads the kernels, untimed
     runs = map_tasks(partial(_summary, problem), varied, jobs=jobs, label="runs")
@@ -91,7 +91,7 @@ def robustness_grid(
 
 
 def _choose(products: Products, options: FarmsOptions, study: Study) -> Choice:
-    problem = make_problem(study, products)
+    problem = make_problem(study, products, guard=options.guard)
     return {name: [name] for name in problem.named(run_search(problem, options).models[-1])}
 
 
@@ -119,10 +119,14 @@ def permutation_test(X: Any, y: Any = None, *, permutations: int = 199, **option
     """The p-value that any candidate explains more of `y` than the best does of a permuted `y`."""
     check_number("permutations", permutations, 19, whole=True)
     study, products, checked = _prepare(X, y, options)
-    problem, rng = make_problem(study, products), np.random.default_rng(checked.seed)
+    rng = np.random.default_rng(checked.seed)
+    # A form that was chosen for its match with the target would beat the permuted targets.
+    problem = make_problem(study, products, guard=checked.guard, by_target=False)
+    study = problem.study
+    adjustment = problem.basis.terms.T
     targets = [problem.target, *permuted_targets(study, permutations, rng)]
-    responses = np.array([study.outcome.response(each, problem.basis.T)[:, 0] for each in targets])
-    project_out(responses, problem.basis)
+    responses = np.array([study.outcome.response(each, adjustment)[:, 0] for each in targets])
+    problem.basis.project_out(responses)
     best = np.abs(problem.z @ responses.T).max(axis=0, initial=0)
     return permutation_p_value(best[0], best[1:])
 
@@ -145,7 +149,7 @@ class CrossValidation:
 
 
 def _select(products: Products, options: FarmsOptions, study: Study) -> Model:
-    problem = make_problem(study, products)
+    problem = make_problem(study, products, guard=options.guard)
     return fit_subset(problem, run_search(problem, options).models[-1])
 
 

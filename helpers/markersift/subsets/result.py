@@ -8,6 +8,7 @@ import pandas as pd
 
 from markersift.core.checks import name_some
 from markersift.core.model import Model, Result, fit_model
+from markersift.core.study import Study
 from markersift.core.terms import Rows, Terms
 from markersift.core.wording import listed
 from markersift.evidence.equivalents import equivalent_sets
@@ -35,7 +36,7 @@ class SubsetFit(Result):
     aliases, set_aside, refused
         For a selected variable, the others that are the same column up to scale and shift; the
         variables that are constant or follow from the forced ones; and those that the guard took
-        out because they rest on a few extreme outcomes.
+        out because they rest on a few extreme outcomes, or on noisy samples.
     closest
         The variable that would add most, and by how much it would change the EBIC or AIC if
         that is the criterion, else the BIC. None if nothing can be added.
@@ -43,7 +44,10 @@ class SubsetFit(Result):
         The unforced variables of the starting model and of each accepted model.
     """
 
-    def __init__(self, problem: SubsetProblem, options: FarmsOptions, run: SearchPath) -> None:
+    def __init__(
+        self, study: Study, problem: SubsetProblem, options: FarmsOptions, run: SearchPath
+    ) -> None:
+        self._given_study = study  # the problem's may lack samples with an extreme outcome
         chosen, named = run.models[-1], problem.named
         self.selected, self.forced = named(chosen), problem.study.forced
         self.size = len(self.forced) + len(self.selected)
@@ -64,7 +68,8 @@ class SubsetFit(Result):
     @cached_property
     def equivalents(self) -> dict[Any, list[Any]]:
         """For each selected variable: itself, then those that would do about as well, by rank."""
-        return equivalents_of(make_problem(self._study, self._products), self._run.models[-1])
+        problem = make_problem(self._given_study, self._products, guard=self.settings["guard"])
+        return equivalents_of(problem, self._run.models[-1])
 
     @cached_property
     def model(self) -> Model:
@@ -137,7 +142,7 @@ class SubsetFit(Result):
         if self.set_aside:
             notes.append(f"Constant, or set by the forced variables: {listed(self.set_aside)}.")
         if self.refused:
-            notes.append(f"Refused as resting on a few extreme outcomes: {listed(self.refused)}.")
+            notes.append(f"Refused as resting on a few odd samples: {listed(self.refused)}.")
         if self._run.shrunk:
             notes.append("The guard refused a larger model: chance fits these few samples as well.")
         if options.guard and (factor := problem.design_effect) > 1.05:
@@ -156,8 +161,9 @@ class SubsetFit(Result):
 
 def fit_subset(problem: SubsetProblem, subset: Subset) -> Model:
     """The final fit on the forced variables and these terms."""
-    terms = Terms.learn(problem.study, problem.named(subset), products=problem.candidates.products)
-    return fit_model(problem.study, terms)
+    study, candidates = problem.study, problem.candidates
+    names, forms = problem.named(subset), candidates.forms_of(subset)
+    return fit_model(study, Terms.learn(study, names, products=candidates.products, forms=forms))
 
 
 def equivalents_of(problem: SubsetProblem, subset: Subset) -> dict[Any, list[Any]]:

@@ -110,7 +110,7 @@ def _steps(search: SubsetSearch, options: FarmsOptions, run: SearchPath) -> Iter
         if (term := guard.surplus_term(problem, model)) is not None:
             run.shrunk = True
             search.limit_size(len(model) - 1)
-        elif (term := guard.unsupported_term(problem, model)) is not None:
+        elif (term := guard.refused_term(problem, model)) is not None:
             run.refused.append(term)
             search.usable[(problem.parents == term).any(axis=1)] = search.usable[term] = False
         else:

@@ -51,7 +51,8 @@ def farms(X: Any, y: Any = None, **options: Any) -> SubsetFit:
         effects: True for all columns, or a list of columns; `interactions` also takes pairs.
     guard : default True
         With "ebic" and no `size`, refuse what rests on a few extreme outcomes, on repeated
-        subjects, or on a fit that chance would match in so few samples.
+        subjects, or on a fit that chance would match in so few samples. Lone extreme values are
+        drawn in, and a skewed variable enters as its log if that suits `y` better.
     gamma, sigma2 : default 1, and the variance that the model with every column leaves
         EBIC is BIC + 2 gamma log C(p, k) (Chen and Chen 2008); the noise variance for Cp.
     time_limit
@@ -72,8 +73,9 @@ def farms(X: Any, y: Any = None, **options: Any) -> SubsetFit:
     """
     began = time.perf_counter()
     study, checked = prepare(X, y, **options)
-    problem = make_problem(study, offered_products(study, checked.squares, checked.interactions))
-    return SubsetFit(problem, checked, run_search(problem, checked, began))
+    products = offered_products(study, checked.squares, checked.interactions)
+    problem = make_problem(study, products, guard=checked.guard)
+    return SubsetFit(study, problem, checked, run_search(problem, checked, began))
 
 
 def stepwise(X: Any, y: Any = None, *, direction: str = "both", **options: Any) -> SubsetFit:

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
-from markersift.core.algebra import orthonormal, project_out
+from markersift.core.algebra import orthonormal
+from markersift.core.basis import Basis
+from markersift.core.forms import Forms
 from markersift.core.study import Study
 from markersift.core.terms import Rows, Terms
 from markersift.core.timing import LEVEL, LINE
@@ -15,8 +18,8 @@ from markersift.core.timing import LEVEL, LINE
 class SubjectAxes:
     """Orthonormal between-subject contrasts, along which a subject intercept adds variance."""
 
-    axes: np.ndarray  # units x contrasts
     sizes: np.ndarray  # the variance along each is 1 + size x the subject-to-residual ratio
+    target: np.ndarray  # contrasts
     features: np.ndarray  # features x 1 x contrasts
 
 
@@ -50,14 +53,14 @@ class Adjusted:
     summaries: list[str]
     features: np.ndarray  # features x summaries x units; each column has length 1, or 0
     lengths: np.ndarray  # features x summaries, before that scaling
-    basis: np.ndarray  # the adjustment, orthonormal: terms x units
+    basis: Basis  # the adjustment
     response: np.ndarray  # as the outcome gives it: columns x units
 
     @cached_property
     def targets(self) -> np.ndarray:
         """The adjusted response, orthonormal; it has no rows if the adjustment determines it."""
         left = self.response.copy()
-        project_out(left, self.basis)
+        self.basis.project_out(left)
         return orthonormal(left)
 
     @cached_property
@@ -66,7 +69,7 @@ class Adjusted:
 
     @property
     def df(self) -> int:
-        return self.basis.shape[1] - len(self.basis)
+        return self.basis.df
 
     @property
     def capacity(self) -> int:
@@ -82,13 +85,47 @@ class Adjusted:
 
     @cached_property
     def subject_axes(self) -> SubjectAxes:
-        visits = np.diff(self.starts)
-        totals = np.add.reduceat(self.basis, self.starts[:-1], axis=1)
-        sizes, vectors = np.linalg.eigh(np.diag(visits) - totals.T @ totals)
-        sizes, vectors = sizes[sizes > 1e-8], vectors[:, sizes > 1e-8]
-        axes = np.repeat(vectors / np.sqrt(sizes), visits, axis=0)
-        axes -= self.basis.T @ (self.basis @ axes)
-        return SubjectAxes(axes, sizes, (self.features[:, 0] @ axes)[:, None])
+        design = self.study.design
+        columns = np.vstack([self.targets[:1], self.features[:, 0]])
+        if design.within and not design.blocked:  # each subject's mean is adjusted for already
+            sizes, along = np.empty(0), columns[:, :0]
+        else:
+            firsts = self.starts[:-1]
+            totals = np.add.reduceat(columns, firsts, axis=1)
+            adjusted_for = np.add.reduceat(self.basis.dense(), firsts, axis=1)
+            sizes, along = _between_subjects(totals, adjusted_for, np.diff(self.starts))
+        along = np.ascontiguousarray(along)
+        return SubjectAxes(sizes, along[0], along[1:, None])
+
+
+def _between_subjects(
+    totals: np.ndarray, adjusted_for: np.ndarray, visits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues of diag(visits) - A'A, and the coordinates of `totals` along their axes.
+
+    `totals` and A, which is `adjusted_for`, have a column for each subject. Subjects with equally
+    many visits are rotated so that A touches only a few of their axes. The others keep the number
+    of visits as their eigenvalue, and only the few need a decomposition.
+    """
+    terms = len(adjusted_for)
+    touched, touched_sizes, coordinates, sizes = [], [], [], []
+    for count in np.unique(visits):
+        alike = np.vstack([adjusted_for, totals])[:, visits == count].T
+        few = min(terms, len(alike))
+        (reflectors, factors), _ = linalg.qr(alike[:, :terms], mode="raw")
+        arguments = (reflectors[:, :few], factors, alike, alike.shape[1])
+        rotated = linalg.lapack.dormqr("L", "T", *arguments)[0]
+        touched.append(rotated[:few])
+        touched_sizes.append(np.full(few, count))
+        coordinates.append(rotated[few:, terms:])
+        sizes.append(np.full(len(alike) - few, count))
+    on_terms, on_totals = np.split(np.vstack(touched), [terms], axis=1)
+    values, vectors = np.linalg.eigh(np.diag(np.concatenate(touched_sizes)) - on_terms @ on_terms.T)
+    all_sizes = np.concatenate([values, *sizes])
+    along = np.vstack([vectors.T @ on_totals, *coordinates])
+    order = np.argsort(all_sizes)
+    order = order[all_sizes[order] > 1e-8]
+    return all_sizes[order], along[order].T / np.sqrt(all_sizes[order])
 
 
 def in_visit_order(study: Study) -> Study:
@@ -105,9 +142,12 @@ def paper_summaries(terms: Terms) -> list[str]:
 
 
 def adjust(
-    study: Study, summaries: list[str] | None = None, extra: np.ndarray | None = None
+    study: Study,
+    summaries: list[str] | None = None,
+    extra: np.ndarray | None = None,
+    forms: Forms | None = None,
 ) -> Adjusted:
-    """Project the adjustment, and any `extra` units x terms, out of all features.
+    """Project the adjustment, and any `extra` units x terms, out of all features or their `forms`.
 
     A subject's course is reduced to `summaries`: by default, to the paper's line.
     """
@@ -115,9 +155,10 @@ def adjust(
     terms, design = Terms.learn(study), study.design
     summaries = summaries or paper_summaries(terms)
     adjustment = terms.adjustment(Rows.of(study))
-    columns = [adjustment, design.block_columns()] + ([] if extra is None else [extra])
-    basis, features = orthonormal(np.hstack(columns).T), terms.all_features(study, summaries)
-    lengths = project_out(features.reshape(-1, basis.shape[1]), basis)
+    columns = adjustment if extra is None else np.hstack([adjustment, extra])
+    basis = Basis.spanning(columns.T, design.compared_blocks)
+    features = terms.all_features(study, summaries, forms)
+    lengths = basis.project_out(features.reshape(-1, basis.units))
     response = np.array(study.outcome.response(design.unit_target, adjustment).T, order="C")
     return Adjusted(
         study, summaries, features, lengths.reshape(features.shape[:2]), basis, response

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from markersift.core.algebra import redundant
+from markersift.core.forms import Forms
 from markersift.core.model import Model, fit_model
 from markersift.core.study import Study
-from markersift.core.terms import Rows, Terms
+from markersift.core.terms import Coding, Rows, Terms
 from markersift.temporal.adjusted import adjust, in_visit_order
 from markersift.temporal.published import kernels
 from markersift.temporal.published.tests import TESTS
@@ -48,13 +49,39 @@ def _within_blocks(columns: np.ndarray, blocks: np.ndarray) -> np.ndarray:
 
 def fit_signature(study: Study, picks: list[tuple[int, str]], settings: dict[str, Any]) -> Model:
     """Fit the target on the adjustment and `picks`, each a feature's position and a summary."""
-    study = in_visit_order(study)
+    is_default = settings.get("guard", False)
+    study = in_visit_order(study.without_extreme_targets() if is_default else study)
     features = study.features[[feature for feature, _ in picks]].tolist()
-    terms = Terms.learn(study, features, [summary for _, summary in picks])
+    summaries = [summary for _, summary in picks]
     rho, whiten = decorrelation(study, features, settings["test"]) or (None, None)
     if study.design.blocked and study.design.within and study.outcome.kind == "numeric":
         whiten = partial(_within_blocks, blocks=study.design.blocks[study.design.units])
-    return replace(fit_model(study, terms, whiten), settings=settings, correlation=rho)
+
+    def fit(forms: Forms | None) -> Model:
+        return fit_model(study, Terms.learn(study, features, summaries, forms=forms), whiten)
+
+    model = _in_best_forms(study, features, fit) if is_default and picks else fit(None)
+    return replace(model, settings=settings, correlation=rho)
+
+
+def _in_best_forms(study: Study, features: list[Any], fit: Callable[[Forms], Model]) -> Model:
+    """The fit with each feature in the form that suits the model, which is tried in turn."""
+    columns = Coding().encode(study.X, features)
+    forms = study.learn_forms(columns, study.gaps(features))
+    places = np.arange(len(features))
+    model = fit(forms.for_terms(places))
+    for name in dict.fromkeys(features[source] for source in forms.source[len(features) :]):
+        is_own = np.array([feature == name for feature in features])
+        other_places = np.where(is_own, forms.calmest, places)
+        other = fit(forms.for_terms(other_places))
+        if _training_loss(other, study) < _training_loss(model, study) * (1 - 1e-9):
+            model, places = other, other_places
+    return model
+
+
+def _training_loss(model: Model, study: Study) -> float:
+    scores = model.terms.matrix(Rows.of(study)) @ model.weights
+    return float(model.outcome.smooth_losses(scores, study.design.unit_target).sum())
 
 
 def statsmodels_fit(study: Study, model: Model) -> Any:

@@ -1,12 +1,12 @@
 """The options of SES, checked, and the studies that it refuses."""
 
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from markersift.core.algebra import residuals
+from markersift.core.basis import Basis
 from markersift.core.checks import InputError, check_number, find_name, name_some
 from markersift.core.roles import as_study
 from markersift.core.study import Study
@@ -14,6 +14,9 @@ from markersift.temporal.adjusted import adjust
 from markersift.temporal.published.tests import TESTS
 
 LEAST_OVERLAP = 0.2  # the share of the classes' variance that time must leave
+# Of the default search. A lower level needs over 10,000 permutations, and the shares of the level
+# that later picks get hold only up to the higher one.
+LEAST_ALPHA, MOST_ALPHA = 0.001, 0.05
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,18 @@ class Options:
         check_number("most_tests", self.most_tests, 1)
         if not isinstance(self.guard, bool | np.bool_):
             raise InputError(f"guard must be True or False, not {self.guard!r}.")
+
+    def as_used(self) -> dict[str, Any]:
+        """The settings that a search with these options uses. None marks one that it does not."""
+        if not self.guard:
+            return asdict(self)
+        return asdict(self) | {
+            "alpha": min(max(self.alpha, LEAST_ALPHA), MOST_ALPHA),
+            # It scores classes by least squares, and tests each pick given all the others.
+            "test": "discriminant" if self.test == "logistic" else self.test,
+            "max_k": None,
+            "most_tests": None,
+        }
 
 
 def open_study(X: Any, y: Any, **given: Any) -> tuple[Study, Options]:
@@ -88,9 +103,8 @@ def _left_by_time(study: Study) -> float:
     design = study.design
     indicators = study.outcome.response(design.target, np.ones((len(design.target), 1)))
     if design.time_rule.replicated:
-        at_time = 1.0 * (design.times == np.unique(design.times)[:, None])
-        left = residuals(indicators.T, at_time / np.sqrt(at_time.sum(axis=1, keepdims=True)))
-        left = (left**2).sum(axis=1) / (len(indicators) - len(at_time))
+        at_time = Basis.spanning(np.empty((0, len(indicators))), design.times)
+        left = (at_time.residuals(indicators.T) ** 2).sum(axis=1) / at_time.df
     else:
         order = np.lexsort((design.ranks, design.times))
         apart = np.diff(design.subjects[order]) != 0
@@ -123,6 +137,6 @@ def _refuse_unanswerable(study: Study, options: Options) -> None:
     if not adjusted.capacity:
         raise InputError(
             f"{len(design.units)} {'subjects' if design.by_subject else 'samples'} are too few: "
-            f"the adjustment takes {len(adjusted.basis)} degrees of freedom and leaves none for "
+            f"the adjustment takes {adjusted.basis.rank} degrees of freedom and leaves none for "
             "a test. Force fewer columns, or use time_effect='linear'."
         )

@@ -1,6 +1,5 @@
 """SES and MMPC, on labelled tables."""
 
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -48,7 +47,8 @@ def ses(
         Where groups are followed over time: how their courses are to differ.
     test : {"auto", "mixed", "gee", "gee_ar1", "linear", "discriminant", "logistic"}
     alpha : float
-        The chance of a false pick, at most 0.05; in the published search, the level of each test.
+        The chance of a false pick, from 0.001 to 0.05. In the published search, the level of each
+        test.
     max_k : int
         The most features that a test of the published search conditions on.
     guard : bool
@@ -89,7 +89,7 @@ def search(
 
 def select_model(study: Study, options: Options) -> Model:
     """SES as a selector, for cross-validation."""
-    return fit_signature(study, search(study, options).terms, asdict(options))
+    return fit_signature(study, search(study, options).terms, options.as_used())
 
 
 def select_sets(study: Study, options: Options) -> dict[Any, list[Any]]:
@@ -102,14 +102,28 @@ def _named(study: Study, sets: dict[int, dict[int, float]]) -> dict[Any, list[An
     return {members[0]: members for members in named}
 
 
+def _unused(options: Options) -> list[str]:
+    """A sentence for the options that were set, and that the search had no use for."""
+    used, notes = options.as_used(), []
+    if used["alpha"] != options.alpha:
+        notes.append(f"The default search ran at alpha={used['alpha']:g}, the nearest it allows.")
+    if used["max_k"] is None and options.max_k != Options.max_k:
+        notes.append(f"max_k={options.max_k} was not used; it needs guard=False.")
+    if used["test"] != options.test:
+        notes.append(f"test={options.test!r} was not used; it needs guard=False.")
+    return notes
+
+
 def _signature(study: Study, options: Options, *, single: bool = False) -> Signature:
     found, names = search(study, options, retest=not single), study.features
     sets = {pick: {pick: np.nan} for pick, _ in found.terms} if single else found.equivalents()
     equivalents, trace = _named(study, sets), found.trace()
     differences = found.differences() if has_courses(study) else {}
-    settings = asdict(options) | {"time_effect": study.time_effect}
+    settings = options.as_used() | {"time_effect": study.time_effect}
     model = fit_signature(study, found.terms, settings)
     small = study.with_features(list(equivalents))
+    if options.guard:
+        small = small.without_extreme_targets()
     return Signature(
         model=model.for_study(study, "MMPC" if single else "SES", equivalents=equivalents),
         selected=list(equivalents),
@@ -117,11 +131,11 @@ def _signature(study: Study, options: Options, *, single: bool = False) -> Signa
         weights={names[pick]: list(members.values()) for pick, members in sets.items()},
         differences={names[pick]: label for pick, label in differences.items()},
         scenario=study.scenario,
-        test=options.test,
+        test=settings["test"],
         settings=settings,
         counts={"features": len(names), "constant": len(trace.constant)} | found.counts,
         guard=found.guard,
-        notes=study.describe_copies(),
+        notes=study.describe_copies() + _unused(options),
         _study=small,
         _names=names,
         _trace=trace,

@@ -31,7 +31,7 @@ class Signature(Result):
     differences
         Where courses are compared: whether each pick differs in "level", "change" or both.
     scenario, test, settings
-        What was used.
+        What was used. A setting that the search has no use for is None.
     counts
         Features, constant features, tests run, and tests that separated or failed.
     guard

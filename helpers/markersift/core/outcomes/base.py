@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from markersift.core.basis import Basis
 from markersift.core.checks import InputError
 
 
@@ -83,7 +84,7 @@ class Outcome(ABC):
         return self
 
     def null_target(
-        self, target: np.ndarray, adjustment: np.ndarray, donors: np.ndarray, signs: np.ndarray
+        self, target: np.ndarray, adjustment: Basis, donors: np.ndarray, signs: np.ndarray
     ) -> np.ndarray:
         """A target to which no feature adds anything, from one of the design's rearrangements."""
         return target[donors]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from markersift.core.basis import Basis
 from markersift.core.checks import InputError, name_some
 from markersift.core.outcomes.base import Outcome
 
@@ -34,11 +35,11 @@ class Numeric(Outcome):
         return (scores[:, 0] - target) ** 2
 
     def null_target(
-        self, target: np.ndarray, adjustment: np.ndarray, donors: np.ndarray, signs: np.ndarray
+        self, target: np.ndarray, adjustment: Basis, donors: np.ndarray, signs: np.ndarray
     ) -> np.ndarray:
         """Only what the adjustment leaves over is rearranged (Freedman and Lane)."""
-        fitted = adjustment @ np.linalg.lstsq(adjustment, target)[0]
-        return fitted + signs * (target - fitted)[donors]
+        left = adjustment.residuals(target)
+        return target - left + signs * left[donors]
 
     def refit(self, matrix: pd.DataFrame, target: np.ndarray) -> Any:
         import statsmodels.api as sm

@@ -11,6 +11,7 @@ from markersift.core.checks import InputError, check_number, fold_name, name_som
 from markersift.core.outcomes.base import Outcome
 from markersift.core.outcomes.classes import SEPARATION_PRIOR
 from markersift.core.outcomes.cox import RiskSets, fit_cox
+from markersift.core.tails import FEWEST_PEOPLE
 
 HAPPENED = {"1", "1.0", "true", "yes", "event", "dead", "died", "death", "deceased"}
 CENSORED = {"0", "0.0", "false", "no", "censored", "alive", "living"}
@@ -102,7 +103,9 @@ class Survival(Outcome):
         powers = int(np.floor(np.log10(longest))) + np.arange(-3, 2)
         times = np.array([float(f"{step}e{power}") for power in powers for step in ROUND_TIMES])
         grid = np.append(0.0, times[: np.searchsorted(times, longest) + 1][-GRID_POINTS:])
-        hazard = RiskSets(target).baseline_hazard(scores[:, 0], grid)
+        risk_sets = RiskSets(target)
+        knots = grid[_shared_steps(np.searchsorted(risk_sets.case_times, grid, "right"))]
+        hazard = np.interp(grid, knots, risk_sets.baseline_hazard(scores[:, 0], knots))
         return replace(self, grid=grid.tolist(), hazard=hazard.tolist())
 
     def survival(self, scores: np.ndarray, at: Any) -> pd.DataFrame:
@@ -136,6 +139,21 @@ class Survival(Outcome):
             "Coefficients are log hazard ratios for one unit of each term: positive means an "
             "earlier event. The intercept only centres the risk score."
         )
+
+
+def _shared_steps(events: np.ndarray) -> list[int]:
+    """Of a grid with so many events by each time, the places between which five or more happen.
+
+    A step of the baseline hazard that one person made would tell when that person's event was.
+    """
+    first = max(int(np.argmax(events > 0)) - 1, 0)
+    last = int(np.argmax(events == events[-1]))
+    places = [first]
+    for place in range(first + 1, last):
+        since, to_come = events[place] - events[places[-1]], events[-1] - events[place]
+        if min(since, to_come) >= FEWEST_PEOPLE:
+            places.append(place)
+    return [*places, last]
 
 
 def _standardised(matrix: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Is there anything? A permutation test for a few strong features, or for many weak ones."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import special
 
 from markersift.core.checks import check_number
 from markersift.core.study import Study
+from markersift.core.weights import FITTED_EXACTLY
 from markersift.evidence.permutation import permutation_p_value
 from markersift.temporal.guarded.questions import Weighted, weigh
 from markersift.temporal.guarded.scores import Step
@@ -38,29 +40,47 @@ def more_than_chance(X: Any, y: Any = None, *, permutations: int = 999, **option
     return chance_test(*open_study(X, y, **options), permutations)
 
 
-def _likeness(weighted: Weighted) -> np.ndarray:
-    """The samples' cross-products over all features, less what unequal noise alone would give."""
-    columns, units = weighted.columns, weighted.basis.shape[1]
-    products = columns.T @ columns / len(columns)
-    free = np.eye(units) - weighted.basis.T @ weighted.basis
-    noise = np.linalg.solve(free**2 + 1e-8 * np.eye(units), products.diagonal())
-    return products - (free * (noise - noise.mean())) @ free
+class _MeanShare:
+    """The share of a target that features explain on average, less what unequal noise gives."""
+
+    def __init__(self, weighted: Weighted) -> None:
+        columns, basis = weighted.columns, weighted.basis
+        self._count = len(columns)
+        # A wide table has a square factor with the same cross-products, which is quicker.
+        self._factor = columns
+        if len(columns) > basis.units:
+            sizes, axes = np.linalg.eigh(columns.T @ columns)
+            self._factor = (axes * np.sqrt(sizes.clip(0))).T
+        squares = np.einsum("fu,fu->u", self._factor, self._factor) / self._count
+        free = basis.leverage < FITTED_EXACTLY
+        noise = squares[free] / (1 - basis.leverage[free])
+        self._excess_noise = np.zeros(basis.units)
+        self._excess_noise[free] = noise - noise.mean()
+
+    def of(self, arranged: np.ndarray) -> np.ndarray:
+        """For each arrangement, the share for its best shape."""
+        targets = arranged.reshape(-1, arranged.shape[3])
+        explained = ((targets @ self._factor.T) ** 2).sum(axis=1) / self._count
+        shares = explained - targets**2 @ self._excess_noise
+        return shares.reshape(arranged.shape[:3]).sum(axis=2).max(axis=1)
 
 
 def chance_test(study: Study, options: Options, permutations: int) -> Chance:
     """`more_than_chance` on a checked study."""
     weighted = weigh(study.without_copies(), options)
-    likeness, statistics, least = _likeness(weighted), {}, 1.0
+    mean_share, statistics, least = _MeanShare(weighted), {}, 1.0
     for question in weighted.questions:
         step = Step(weighted, question, [])
-        batches = [step.targets[None], *step.rearranged(permutations, options.seed)]
-        targets = np.concatenate(batches)
-        least = min(least, step.least_p_value(targets[1:]))
-        smoothed = (targets.reshape(-1, len(likeness)) @ likeness).reshape(targets.shape)
-        mean = np.einsum("asru,asru->as", smoothed, targets)
+        maxima, means, mirrors = [], [], 0
+        for batch in chain([step.targets[None]], step.rearranged(permutations, options.seed)):
+            maxima.append(step.maxima(batch))
+            means.append(mean_share.of(batch))
+            mirrors += step.mirrors(batch)
+        best, mean = np.concatenate(maxima), np.concatenate(means)
+        least = min(least, mirrors / len(best))
         of = "the change in the target's effect" if len(question.given) else "the target"
-        statistics[f"share of {of} that the best feature explains"] = step.maxima(targets)
-        statistics[f"share of {of} that features explain on average"] = mean.max(axis=1)
+        statistics[f"share of {of} that the best feature explains"] = best
+        statistics[f"share of {of} that features explain on average"] = mean
     # Arrangements are ranked by their smallest p-value over the statistics, then by its z-score.
     count = min(len(values) for values in statistics.values())
     table = np.array([values[:count] for values in statistics.values()])

@@ -10,13 +10,21 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, sparse, special
 
-from markersift.core.algebra import orthonormal, residuals
+from markersift.core.algebra import orthonormal
+from markersift.core.basis import Basis
 from markersift.core.design import renumber
 from markersift.core.timing import BLOCK_CELLS
+from markersift.core.units import share_a_unit
 from markersift.temporal.published.statistics import FTests
 
-FEWEST_TO_MODERATE = 10
+FEWEST_TO_MODERATE = 10  # features; fewer give no prior worth having
 MANY = 1e9  # degrees of freedom that are as good as infinite
+# Variances can look alike in a few columns that share no unit. So a narrow table borrows only where
+# it must: with so few degrees of freedom that a feature's own variance says little.
+FEWEST_FOR_AN_ASSAY = 50
+MOST_DF_TO_NEED_A_PRIOR = 10
+APART_LEVEL = 0.01  # the chance of taking any feature of one assay for one in another unit
+APART_SPREADS = 6  # a log variance so many robust SDs from the median takes no part in the prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,93 +37,128 @@ class Effects:
     p_value: np.ndarray
 
 
-def moderate(variances: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Variances shrunk towards a prior that is fitted to their logarithms, and their new df."""
-    known = (variances > 0) & (df > 0)
-    if known.sum() < FEWEST_TO_MODERATE:
-        return variances, df
-    half = df[known] / 2
-    floored = np.maximum(variances[known], 1e-5 * np.median(variances[known]))
+def _prior(variances: np.ndarray, df: np.ndarray) -> tuple[float, float]:
+    """The variance and df of the prior, from the moments of the variances' logarithms."""
+    half = df / 2
+    floored = np.maximum(variances, 1e-5 * np.median(variances))
     logs = np.log(floored) - special.digamma(half) + np.log(half)
     halves, counts = np.unique(half, return_counts=True)
     excess = logs.var(ddof=1) - np.average(special.polygamma(1, halves), weights=counts)
     prior_half = MANY
     if excess > 2 / MANY:
         prior_half = optimize.brentq(lambda x: special.polygamma(1, x) - excess, 1e-4, MANY)
-    prior = np.exp(logs.mean() + special.digamma(prior_half) - np.log(prior_half))
-    total = df + 2 * prior_half
-    return (df * variances + 2 * prior_half * prior) / total, np.minimum(total, df[known].sum())
+    return np.exp(logs.mean() + special.digamma(prior_half) - np.log(prior_half)), 2 * prior_half
+
+
+def moderate(variances: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Variances shrunk towards a prior that is fitted to them, and their new df."""
+    known = (variances > 0) & (df > 0)
+    if known.sum() < FEWEST_TO_MODERATE:
+        return variances, df
+    prior, prior_df = _prior(variances[known], df[known])
+    total = df + prior_df
+    return (df * variances + prior_df * prior) / total, np.minimum(total, df[known].sum())
+
+
+def in_common_unit(variances: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """Which features may borrow from each other's variances. In a table of mixed units, none."""
+    known = (variances > 0) & (df > 0)
+    nobody = np.zeros(len(variances), dtype=bool)
+    if known.sum() < FEWEST_TO_MODERATE or not share_a_unit(variances[known]):
+        return nobody
+    if known.sum() < FEWEST_FOR_AN_ASSAY and np.median(df[known]) > MOST_DF_TO_NEED_A_PRIOR:
+        return nobody
+    variances, df = variances[known], df[known]
+    distances = np.abs(np.log(variances / np.median(variances)))
+    usual = distances <= APART_SPREADS * np.median(distances) / special.ndtri(0.75)
+    prior, prior_df = _prior(variances[usual], df[usual])
+    below = special.fdtr(df, min(prior_df, df.sum()), variances / prior)
+    shares_unit = ~nobody
+    shares_unit[known] = 2 * np.minimum(below, 1 - below) > APART_LEVEL / len(variances)
+    return shares_unit
 
 
 def _sandwich(
-    directions: np.ndarray, basis: np.ndarray, clusters: np.ndarray
+    directions: np.ndarray, basis: Basis, clusters: np.ndarray
 ) -> tuple[list[sparse.csr_array], float]:
     """For each direction, the map from residuals to clusters' HC2 scores; and the ratio's df."""
     maps, dfs, units = [], [], np.arange(len(clusters))
     for direction in directions / np.linalg.norm(directions, axis=1, keepdims=True):
         by_cluster = sparse.csr_array((direction, (renumber(clusters), units)))
         weights = by_cluster.power(2).sum(axis=1)
-        expected = np.maximum(weights - ((by_cluster @ basis.T) ** 2).sum(axis=1), 0.01 * weights)
+        expected = np.maximum(weights - basis.explained(by_cluster), 0.01 * weights)
         corrections = np.sqrt(weights / np.where(expected > 0, expected, 1))
         maps.append(sparse.diags_array(corrections) @ by_cluster)
-        spread = weights @ weights / expected.sum() - 1 / max(len(units) - len(basis), 1)
+        spread = weights @ weights / expected.sum() - 1 / max(basis.df, 1)
         dfs.append(1 / max(spread, 1 / MANY))
     return maps, min(dfs)
 
 
 def _fit_observed(
-    columns: np.ndarray, observed: np.ndarray, basis: np.ndarray, solver: np.ndarray
+    columns: np.ndarray, observed: np.ndarray, basis: Basis, solver: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Put each column's fit to its observed cells into its gaps, which then have no influence.
 
     Also returns each contrast's variance for unit noise, and the residual degrees of freedom.
     """
-    inverse = np.linalg.pinv((observed[:, None] * basis) @ basis.T, 1e-9, hermitian=True)
-    fitted = np.einsum("fab,fb->fa", inverse, (columns * observed) @ basis.T) @ basis
-    contrasts = solver @ basis.T
-    seen = np.einsum("fab,au,bu,fu->f", inverse, basis, basis, observed, optimize=True)
+    blocks = sparse.csr_array((0, basis.units)) if basis.blocks is None else basis.blocks
+    block_sizes = observed @ blocks.power(2).T
+
+    def block_means(values: np.ndarray) -> np.ndarray:
+        """For each column, the fit of the blocks to `values` in that column's observed cells."""
+        return ((values * observed) @ blocks.T / np.maximum(block_sizes, 1e-300)) @ blocks
+
+    # columns x terms x units
+    terms = np.stack([(term - block_means(term)) * observed for term in basis.terms], axis=1)
+    products = terms @ terms.mT
+    inverse = np.linalg.pinv(products, 1e-9, hermitian=True)
+    fitted = (inverse @ terms @ columns[..., None])[..., 0] @ basis.terms
+    fitted += block_means(columns - fitted)
+    used_df = np.einsum("fab,fba->f", inverse, products).round() + (block_sizes > 0).sum(axis=1)
+    contrasts = solver @ basis.terms.T
     spreads = np.einsum("ra,fab,rb->fr", contrasts, inverse, contrasts)
     # A contrast cannot be estimated if, say, one group has no observed value.
-    reached = ((contrasts @ inverse @ basis * observed[:, None]) @ basis.T) - contrasts
-    lost = np.abs(reached).max(axis=2) > 1e-6 * np.abs(contrasts).max(axis=1)
+    unreached = contrasts @ inverse @ products - contrasts
+    lost = np.abs(unreached).max(axis=2) > 1e-6 * np.abs(contrasts).max(axis=1)
     filled = np.where(observed, columns, fitted)
-    return filled, np.where(lost, np.inf, spreads), observed.sum(axis=1) - seen.round()
+    return filled, np.where(lost, np.inf, spreads), observed.sum(axis=1) - used_df
 
 
 def estimate_effects(
     columns: np.ndarray,
     lengths: np.ndarray,
     tested: np.ndarray,
-    basis: np.ndarray,
+    basis: Basis,
     clusters: np.ndarray,
     observed: np.ndarray | None = None,
 ) -> Effects:
-    """Regress each of `columns`, scaled by `lengths`, on `tested` beside the orthonormal `basis`.
+    """Regress each of `columns`, scaled by `lengths`, on `tested` beside the `basis`.
 
     Units of one cluster may be correlated. Cells that are not `observed` are left out.
     """
-    tested = residuals(tested, basis)
+    tested = basis.residuals(tested)
     solver, directions = np.linalg.pinv(tested.T), orthonormal(tested)
-    whole, count = np.vstack([basis, directions]), len(columns)
+    whole, count = basis.extended(directions), len(columns)
     maps, ratio_df = _sandwich(solver[solver.any(axis=1)], whole, clusters)
     complete = (solver**2).sum(axis=1)
     effect, spreads = np.empty((count, len(solver))), np.tile(complete, (count, 1))
     explained, left, robust = np.empty((3, count))
-    df = np.full(count, whole.shape[1] - len(whole), dtype=float)
-    step = max(BLOCK_CELLS // whole.shape[1], 16)
+    df = np.full(count, whole.df, dtype=float)
+    step = max(BLOCK_CELLS // whole.units, 16)
     for start in range(0, count, step):
         part = np.arange(start, min(start + step, count))
         block = columns[part] * lengths[part, None]
         if observed is not None and (gappy := ~observed[part].all(axis=1)).any():
             refit = _fit_observed(block[gappy], observed[part[gappy]], whole, solver)
             block[gappy], spreads[part[gappy]], df[part[gappy]] = refit
-        errors = residuals(block, whole)
+        errors = whole.residuals(block)
         effect[part], explained[part] = block @ solver.T, ((block @ directions.T) ** 2).sum(axis=1)
         left[part] = np.einsum("fu,fu->f", errors, errors)
         robust[part] = np.max([((each @ errors.T) ** 2).sum(axis=0) for each in maps], axis=0)
     left *= left > 1e-20 * lengths**2
     plain = left / np.maximum(df, 1)
-    variance, df = moderate(plain, df)
+    variance, borrows = plain.copy(), in_common_unit(plain, df)
+    variance[borrows], df[borrows] = moderate(plain[borrows], df[borrows])
     ratio = np.divide(robust, plain, out=np.zeros(count), where=plain > 0)
     ratio, ratio_dfs = moderate(ratio, np.full(count, ratio_df))
     variance = np.maximum(variance * np.maximum(ratio, 1), 1e-20 * lengths**2 + 1e-300)

@@ -7,21 +7,20 @@ lowered where the HC2 sandwich variance exceeds the plain one, as when a small g
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from scipy import special
 
-from markersift.core.algebra import COLLINEAR, PERFECT, inlined, kernel, residuals
+from markersift.core.algebra import COLLINEAR, PERFECT, inlined, kernel
+from markersift.core.basis import Basis
+from markersift.temporal.guarded.arrangements import arrangements
 from markersift.temporal.guarded.questions import Question, Weighted
 from markersift.temporal.published.statistics import FTests, share_tests
 
 BLOCK = 256  # features whose products with all arrangements stay in the processor's cache
-BATCH_ENDS = (24, 99)  # arrangements: enough to dismiss a hopeless feature, or pass a clear one
 LEADING = 50  # plain scores among which the best is sought; the sandwich only lowers them
 SLACK = 1e-3  # of single precision
 CAUTION = 1.5  # a sandwich that exceeds the plain variance rests on few samples
-ENUMERATING_DRAWS = 12_000  # among a few hundred arrangements, these meet every one
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +43,12 @@ class Step:
     def given(self) -> np.ndarray:
         """What is held fixed beyond the adjustment, orthonormal."""
         rows = np.vstack([self.weighted.columns[self.picks], self.question.given])
-        vectors, sizes, _ = np.linalg.svd(residuals(rows, self.weighted.basis).T, False)
+        vectors, sizes, _ = np.linalg.svd(self.weighted.basis.residuals(rows).T, False)
         return np.ascontiguousarray(vectors.T[sizes > 1e-7 * sizes.max(initial=0)])
 
     @cached_property
-    def basis(self) -> np.ndarray:
-        return np.vstack([self.weighted.basis, self.given])
+    def basis(self) -> Basis:
+        return self.weighted.basis.extended(self.given)
 
     @property
     def df(self) -> int:
@@ -59,7 +58,7 @@ class Step:
     def left(self) -> np.ndarray:
         """What is left of the targets: shapes x response columns x units."""
         targets = self.question.targets
-        left = residuals(targets, self.basis)
+        left = self.basis.residuals(targets)
         return left * ((left**2).sum(axis=2) > 1e-20 * (targets**2).sum(axis=2))[..., None]
 
     @cached_property
@@ -68,7 +67,7 @@ class Step:
 
     @cached_property
     def _products(self) -> np.ndarray:
-        units = self.basis.shape[1]
+        units = self.basis.units
         return self.columns @ np.vstack([self.given, self.targets.reshape(-1, units)]).T
 
     @cached_property
@@ -112,8 +111,8 @@ class Step:
         """The leverages and degrees of freedom for the sandwich; no df turn it off."""
         df = self.df - self.targets.shape[1]
         # The short list has passed the sandwich already.
-        is_wanted = self.weighted.study.outcome.categorical and self.needed is None
-        return (self.basis**2).sum(axis=0), df * is_wanted
+        is_wanted = self.weighted.study.outcome.kind != "numeric" and self.needed is None
+        return self.basis.leverage, df * is_wanted
 
     def tests(self, shares: np.ndarray) -> FTests:
         """The F tests of single features that explain `shares`."""
@@ -151,30 +150,22 @@ class Step:
     def rearranged(self, count: int, seed: int) -> Iterator[np.ndarray]:
         """Batches of arrangements x shapes x response columns x units, each like `targets`.
 
-        The residuals are rearranged (Freedman and Lane). If they have few arrangements, all of
-        them but the observed one are taken, in place of `count` random ones.
+        The residuals are rearranged (Freedman and Lane).
         """
-        weighted, rng = self.weighted, np.random.default_rng(seed)
-        design, left = weighted.study.design, self.left / weighted.precision
-        donors, signs = design.rearrangements(count, rng, strata=weighted.strata)
+        weighted = self.weighted
+        left = self.left / weighted.precision
+        # One number for each unit, which differs wherever the residuals do.
         values = left.sum(axis=0).T @ np.sqrt(np.arange(2, left.shape[1] + 2))
-        probe = rng.normal(size=len(values)) / (np.abs(values).max() or 1)
-        if len(np.unique((values[donors] * signs @ probe).round(9))) < 0.8 * min(count, 200):
-            donors, signs = design.rearrangements(ENUMERATING_DRAWS, rng, strata=weighted.strata)
-            keys = np.r_[values @ probe, values[donors] * signs @ probe].round(9)
-            distinct = np.unique(keys, return_index=True)[1]
-            donors, signs = (part[distinct[distinct > 0] - 1] for part in (donors, signs))
-        for batch in (slice(*ends) for ends in pairwise([0, *BATCH_ENDS, len(donors)])):
-            moved = left[:, :, donors[batch]] * (signs[batch] * weighted.precision)
-            if moved.size:
-                flat = residuals(moved.reshape(-1, moved.shape[3]), self.basis)
-                yield _orthonormal(flat.reshape(moved.shape).transpose(2, 0, 1, 3))
+        design = weighted.study.design
+        for donors, signs in arrangements(design, values, count, seed, weighted.strata):
+            moved = left[:, :, donors] * (signs * weighted.precision)
+            flat = self.basis.residuals(moved.reshape(-1, moved.shape[3]))
+            yield _orthonormal(flat.reshape(moved.shape).transpose(2, 0, 1, 3))
 
-    def least_p_value(self, arranged: np.ndarray) -> float:
-        """The p-value of a perfect feature: some arrangements only mirror the observed one."""
+    def mirrors(self, arranged: np.ndarray) -> int:
+        """How many arrangements only mirror the observed one, and so tie with a perfect feature."""
         overlaps = (arranged[:, 0] @ self.targets[0].T) ** 2
-        mirrors = np.count_nonzero(overlaps.sum(axis=(1, 2)) > self._rank - 1e-6)
-        return (1 + mirrors) / (1 + len(arranged))
+        return int(np.count_nonzero(overlaps.sum(axis=(1, 2)) > self._rank - 1e-6))
 
     def maxima(self, arranged: np.ndarray) -> np.ndarray:
         """The best score of any column and shape, for each arrangement."""

@@ -11,7 +11,7 @@ from markersift.core.study import Study
 from markersift.core.timing import LEVEL
 from markersift.evidence.equivalents import Replacements, likely_set
 from markersift.evidence.permutation import permutation_p_value, permutation_threshold
-from markersift.temporal.guarded.questions import Question, weigh
+from markersift.temporal.guarded.questions import Question, Weighted, weigh
 from markersift.temporal.guarded.scores import Step
 from markersift.temporal.options import Options
 from markersift.temporal.published.search import NONE
@@ -46,6 +46,35 @@ class Pick(NamedTuple):
     shape: int
 
 
+def _with_stronger_forms_first(weighted: Weighted) -> Weighted:
+    """Swap, in place, the two forms of each feature whose second matches the target better."""
+    forms = weighted.forms
+    if len(forms) == len(weighted.study.features):
+        return weighted
+    shares = np.hstack([Step(weighted, question, []).shares for question in weighted.questions])
+    stronger = forms.strongest(shares.reshape(len(forms), -1).max(axis=1))
+    first = np.flatnonzero(stronger != np.arange(len(stronger)))
+    here, there = np.append(first, stronger[first]), np.append(stronger[first], first)
+    for array in (weighted.columns, weighted.lengths):
+        by_form = array.reshape(len(forms), -1)
+        by_form[here] = by_form[there]
+    order = np.arange(len(forms))
+    order[here] = there
+    return replace(weighted, forms=forms.take(order))
+
+
+def _first_forms(weighted: Weighted) -> Weighted:
+    """One form of each feature."""
+    count = len(weighted.study.features)
+    end = count * len(weighted.summaries)
+    return replace(
+        weighted,
+        forms=weighted.forms.take(np.arange(count)),
+        columns=weighted.columns[:end],
+        lengths=weighted.lengths[:end],
+    )
+
+
 class GuardedSearch:
     """One finished search.
 
@@ -55,8 +84,10 @@ class GuardedSearch:
     """
 
     def __init__(self, study: Study, options: Options) -> None:
-        self.weighted = weighted = weigh(study.without_copies(), options)
-        self.options, self.level = options, min(max(options.alpha, 0.001), 0.05)
+        # Each feature competes in its stronger form. Permuted targets may match either form.
+        self._all_forms = _with_stronger_forms_first(weigh(study.without_copies(), options))
+        self.weighted = weighted = _first_forms(self._all_forms)
+        self.options, self.level = options, options.as_used()["alpha"]
         self._permutations = math.ceil(10 / self.level) - 1
         self._width, self._everyone = len(weighted.summaries), np.arange(len(weighted.columns))
         self._picks: list[Pick] = []
@@ -78,6 +109,9 @@ class GuardedSearch:
         step = Step(self.weighted, question, self._columns, among)
         self.counts["tests"] += len(step.columns) * len(question.shapes)
         return step
+
+    def _among_all_forms(self, question: Question) -> Step:
+        return Step(self._all_forms, question, self._columns)
 
     def _null(self, step: Step, best: float, level: float, *, whole: bool = False) -> np.ndarray:
         """The permuted maxima.
@@ -115,15 +149,16 @@ class GuardedSearch:
             level, scores = self.level * question.share, step.scores()
             best = scores.max()
             # The first question's threshold is reported, even if nothing passes it.
-            null = self._null(step, best, level, whole=step is self._first)
+            null = self._null(
+                self._among_all_forms(question), best, level, whole=step is self._first
+            )
             threshold = permutation_threshold(null, level)
             self._listing[question] = min(permutation_threshold(null, level * LISTING_SHARE), 1)
             self._enlist(step, self._listing[question])
             least = 1 / (1 + len(null))
             if np.isclose(null, best, rtol=MARGIN, atol=0).any():
-                least = step.least_p_value(
-                    np.concatenate([*step.rearranged(self._permutations, self.options.seed)])
-                )
+                batches = step.rearranged(self._permutations, self.options.seed)
+                least = (1 + sum(map(step.mirrors, batches))) / (1 + len(null))
             log_threshold, log_p = step.tests(np.array([threshold, best])).log_p().tolist()
             guard = Guard(
                 level=self.level,
@@ -201,7 +236,7 @@ class GuardedSearch:
         scores = step.scores(eligible[among])
         if scores.max(initial=0) < step.share_needed(level):  # it would fail even on its own
             return False
-        null = self._null(self._step(question), scores.max(), level)
+        null = self._null(self._among_all_forms(question), scores.max(), level)
         threshold = permutation_threshold(null, level)
         self._enlist(step, threshold, eligible[among])
         return self._admit(question, scores, among, threshold)
@@ -211,9 +246,9 @@ class GuardedSearch:
         weighted, found = self.weighted, {}
         for _, question, shape in self._picks:
             if (question, shape) not in found:
-                given = residuals(question.given, weighted.basis)
+                given = weighted.basis.residuals(question.given)
                 held = np.vstack([weighted.columns[self._columns], given])
-                target = residuals(question.targets[shape], weighted.basis)
+                target = weighted.basis.residuals(question.targets[shape])
                 found[question, shape] = Replacements(weighted.columns[among], target, held)
         return [found[q, shape].shares(place) for place, (_, q, shape) in enumerate(self._picks)]
 
@@ -265,7 +300,7 @@ class GuardedSearch:
         """Each feature's best test alone and, if that passed, its best given all the picks."""
         weighted, width = self.weighted, self._width
         alone = self._first.tests(self._shares_by_feature([*self._alone.values()]).max(axis=1))
-        candidates = alone.passing(self.options.alpha / weighted.tries)
+        candidates = alone.passing(self.level / weighted.tries)
         selected = np.array(self._columns, dtype=np.intp) // width
         worst, given = alone.log_p(candidates), np.full((len(candidates), 1), NONE)
         outside = ~np.isin(candidates, selected)

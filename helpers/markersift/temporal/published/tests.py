@@ -38,7 +38,7 @@ def least_squares(adjusted: Adjusted, sets: np.ndarray) -> FTests:
 def _fit_reml(adjusted: Adjusted, sets: np.ndarray) -> np.ndarray:
     between, target = adjusted.subject_axes, adjusted.targets[0]
     bounds = np.flatnonzero(np.diff(between.sizes, prepend=-1, append=np.inf) > 1e-9)
-    sizes, along = between.sizes[bounds[:-1]], target @ between.axes
+    sizes, along = between.sizes[bounds[:-1]], between.target
     return kernels.reml(
         adjusted.features, between.features, target, along, sizes, bounds, adjusted.df, sets
     )
@@ -67,9 +67,8 @@ def _time_ranks(adjusted: Adjusted) -> np.ndarray:
 
 
 def _fit_gee(adjusted: Adjusted, sets: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    return kernels.gee(
-        adjusted.features, adjusted.basis, adjusted.targets[0], adjusted.starts, ranks, sets
-    )
+    basis = adjusted.basis.dense()
+    return kernels.gee(adjusted.features, basis, adjusted.targets[0], adjusted.starts, ranks, sets)
 
 
 def gee(adjusted: Adjusted, sets: np.ndarray, *, ar1: bool = False) -> FTests:
@@ -89,7 +88,7 @@ def _gee_correlation(
 def logistic(adjusted: Adjusted, sets: np.ndarray) -> FTests:
     """The paper's likelihood-ratio test in a logit or multinomial model."""
     labels = np.unique(adjusted.study.design.unit_target, return_inverse=True)[1]
-    drop, status = kernels.deviance_drops(adjusted.features, adjusted.basis, labels, sets)
+    drop, status = kernels.deviance_drops(adjusted.features, adjusted.basis.dense(), labels, sets)
     width = _wilks(adjusted, sets)[2]
     df = np.maximum(width, 1) * labels.max()
     return FTests(drop / df * (width > 0), df, np.full(len(sets), np.inf), status)
@@ -108,7 +107,7 @@ class Test:
 
     def cost(self, adjusted: Adjusted) -> float:
         """The work of one test, as a number of least-squares tests."""
-        return 1 if self.run is least_squares else 1 + adjusted.basis.shape[1] / 20
+        return 1 if self.run is least_squares else 1 + adjusted.basis.units / 20
 
     @property
     def for_repeats(self) -> bool:

@@ -1,0 +1,175 @@
+"""The forms in which the default methods read a feature. The target plays no part in them.
+
+Every feature is read as measured, with a lone extreme value drawn in. A skewed feature is read on
+a log scale too, and one with a long tail also within limits. The methods weigh both forms, since
+either the bulk of the values or the tail may carry the signal.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from markersift.core.tails import FEWEST_VALUES, Tail, normal_score
+
+MEASURED, LOG, LIMITED = "as measured", "log", "limited"
+MOST_CODES = 4  # so few distinct values are a yes or no, a genotype or a grade, and none is wild
+LEAST_SKEW = 0.3  # with a smaller SD of the log, values and their logs correlate above 0.97
+PART_CELLS = 500_000  # are sorted at a time, which spares a copy of a large table
+
+
+@dataclass(frozen=True, eq=False)
+class Forms:
+    """Ways to read columns. Each array has a value for each form.
+
+    Attributes
+    ----------
+    source
+        The column that the form reads.
+    kind
+        MEASURED, LOG or LIMITED.
+    low, high
+        In the column's unit: a value beyond these counts as that limit. They may be infinite.
+    origin
+        A LOG form is log2(value - origin). NaN for the others.
+    fill
+        The form's mean, which a gap gets. NaN where the column's own mean serves.
+    """
+
+    source: np.ndarray
+    kind: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    origin: np.ndarray
+    fill: np.ndarray
+
+    @classmethod
+    def within(cls, low: np.ndarray, high: np.ndarray) -> "Forms":
+        """Each column as measured, within these limits."""
+        count = len(low)
+        kind = np.full(count, MEASURED, dtype=object)
+        return cls(np.arange(count), kind, low, high, *np.full((2, count), np.nan))
+
+    @classmethod
+    def learn(
+        cls,
+        values: np.ndarray,
+        gaps: np.ndarray | None = None,
+        *,
+        log_skewed: bool = True,
+        draw_in: bool = True,
+    ) -> "Forms":
+        """The forms of rows x columns `values`: each column's first, then the second ones.
+
+        `gaps` marks the cells that were filled in, which tell nothing of a column's shape.
+        """
+        width = values.shape[1]
+        first = cls.within(np.full(width, -np.inf), np.full(width, np.inf))
+        second = cls.within(np.full(width, -np.inf), np.full(width, np.inf))
+        for columns, ordered in _sorted_columns(values, gaps) if log_skewed or draw_in else ():
+            upper = Tail(ordered)
+            distinct = 1 + np.count_nonzero(ordered[:, 1:] != ordered[:, :-1], axis=1)
+            is_measure = (distinct > MOST_CODES) & (upper.spread > 0)
+            if draw_in:
+                _set_limits(first, second, columns, upper, is_measure)
+            if log_skewed:
+                _set_logs(second, columns, upper, is_measure & (upper.skew > LEAST_SKEW))
+            _set_fills(first, columns, ordered)
+            _set_fills(second, columns, ordered)
+        second = second.take(np.flatnonzero(second.kind != MEASURED))
+        names = [part.name for part in fields(cls)]
+        return cls(*(np.append(getattr(first, name), getattr(second, name)) for name in names))
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def take(self, places: np.ndarray) -> "Forms":
+        """Some of the forms."""
+        return Forms(*(getattr(self, part.name)[places] for part in fields(self)))
+
+    def for_terms(self, places: np.ndarray) -> "Forms":
+        """Some of the forms, each to read a column of its own, as a model's terms do."""
+        return replace(self.take(places), source=np.arange(len(places)))
+
+    def narrowed(self, low: np.ndarray, high: np.ndarray) -> "Forms":
+        """The forms within these limits as well, which are on each form's own scale."""
+        is_log = ~np.isnan(self.origin)
+        low, high = low.copy(), high.copy()
+        for limits in (low, high):
+            limits[is_log] = self.origin[is_log] + 2 ** limits[is_log]
+        return replace(self, low=np.maximum(self.low, low), high=np.minimum(self.high, high))
+
+    @property
+    def calmest(self) -> np.ndarray:
+        """For each column, its second form if it has one, and else its first."""
+        places = np.empty(self.source.max(initial=-1) + 1, dtype=np.intp)
+        places[self.source] = np.arange(len(self))  # a later form overwrites an earlier one
+        return places
+
+    @property
+    def logged(self) -> np.ndarray:
+        """For each column, its LOG form if it has one, and else its first."""
+        second = self.calmest
+        return np.where(self.kind[second] == LOG, second, np.arange(len(second)))
+
+    def strongest(self, strengths: np.ndarray) -> np.ndarray:
+        """For each column, its form with the highest of `strengths`; the first in a tie."""
+        second = self.calmest
+        first = np.arange(len(second))
+        return np.where(strengths[second] > strengths[first] * (1 + 1e-9), second, first)
+
+    def read(self, values: np.ndarray, gaps: np.ndarray | None = None) -> np.ndarray:
+        """A new rows x forms array, from rows x columns `values`. Each form is contiguous."""
+        formed = values.T[self.source]
+        np.clip(formed, self.low[:, None], self.high[:, None], out=formed)
+        logged = np.flatnonzero(~np.isnan(self.origin))
+        formed[logged] = np.log2(formed[logged] - self.origin[logged, None])
+        if gaps is not None:
+            own = np.flatnonzero(~np.isnan(self.fill))
+            formed[own] = np.where(gaps.T[self.source[own]], self.fill[own, None], formed[own])
+        return formed.T
+
+
+def _sorted_columns(
+    values: np.ndarray, gaps: np.ndarray | None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Groups of columns with the same number of observed values, and those values in order."""
+    rows, width = values.shape
+    observed = np.full(width, rows) if gaps is None else rows - gaps.sum(axis=0)
+    for count in np.unique(observed[observed >= FEWEST_VALUES]):
+        alike = np.flatnonzero(observed == count)
+        for columns in np.array_split(alike, min(len(alike) * rows // PART_CELLS + 1, len(alike))):
+            ordered = values.T[columns]
+            if count < rows:
+                assert gaps is not None
+                ordered[gaps.T[columns]] = np.inf  # sorts last
+            ordered.sort(axis=1)
+            yield columns, ordered[:, :count]
+
+
+def _set_limits(
+    first: Forms, second: Forms, columns: np.ndarray, upper: Tail, is_measure: np.ndarray
+) -> None:
+    """Limit both forms at lone extreme values, and the second one at a long tail too."""
+    sides = [(upper, first.high, second.high), (upper.mirrored(), first.low, second.low)]
+    for tail, first_limits, second_limits in sides:
+        narrower = np.where(tail.is_long, tail.expected_end, tail.limit)
+        first_limits[columns[is_measure]] = tail.sign * tail.limit[is_measure]
+        second_limits[columns[is_measure]] = tail.sign * narrower[is_measure]
+        second.kind[columns[is_measure & tail.is_long]] = LIMITED
+
+
+def _set_logs(second: Forms, columns: np.ndarray, upper: Tail, is_skewed: np.ndarray) -> None:
+    """A value near the origin would have a vast logarithm, so a log needs a lower limit."""
+    skewed = columns[is_skewed]
+    second.kind[skewed] = LOG
+    second.origin[skewed] = upper.origin[is_skewed]
+    second.low[skewed] = upper.at(normal_score(1, upper.count))[is_skewed]
+
+
+def _set_fills(forms: Forms, columns: np.ndarray, ordered: np.ndarray) -> None:
+    """A gap filled with the raw mean would stand out in a form that changes the values."""
+    is_limited = (ordered[:, 0] < forms.low[columns]) | (ordered[:, -1] > forms.high[columns])
+    changed = np.flatnonzero(is_limited | ~np.isnan(forms.origin[columns]))
+    formed = forms.for_terms(columns[changed]).read(ordered[changed].T)
+    forms.fill[columns[changed]] = formed.mean(axis=0)

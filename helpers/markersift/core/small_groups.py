@@ -1,0 +1,144 @@
+"""What a model's file must leave out, since it would describe fewer than five people."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from markersift.core.study import Study
+from markersift.core.tails import FEWEST_PEOPLE, MOST_LONE
+from markersift.core.terms import Coding, Rows, Terms
+from markersift.core.training import training_summary
+from markersift.core.wording import listed
+
+if TYPE_CHECKING:
+    from markersift.core.model import Model
+
+
+def without_small_groups(model: "Model", study: Study) -> "Model":
+    """The model as it may be sent on. It is the same object if nothing has to go."""
+    if levels := _rare_levels(model.terms, study):
+        model = _pool_levels(model, study, levels)
+    if features := _rare_features(model.terms, study):
+        model = _withhold_features(model, study, features)
+    return model
+
+
+def people_of(study: Study) -> np.ndarray:
+    """A number for each row's person. Replicates under a forced column are one person's."""
+    design = study.design
+    return design.subjects if design.replicates is None else design.groups
+
+
+def people_apart(
+    values: np.ndarray, people: np.ndarray, gaps: np.ndarray | None = None
+) -> np.ndarray:
+    """For rows x columns: how many of the rows' `people` differ from the rest, up to five."""
+    owners, first_rows, owner_of_row = np.unique(people, return_index=True, return_inverse=True)
+    if gaps is not None:
+        values = np.where(gaps, np.nan, values)
+        shared = np.nanmedian(np.where(gaps.all(axis=0), 0, values), axis=0)
+    else:  # a value that all but four people share is the median of any nine
+        some = np.sort(values[first_rows[: 2 * FEWEST_PEOPLE - 1]], axis=0)
+        shared = some[len(some) // 2]
+    differs = (values < shared) | (values > shared)
+    if len(owners) < len(people):
+        order = np.argsort(owner_of_row, kind="stable")
+        starts = np.searchsorted(owner_of_row[order], np.arange(len(owners)))
+        differs = np.logical_or.reduceat(differs[order], starts, axis=0)
+    return np.count_nonzero(differs, axis=0).clip(max=FEWEST_PEOPLE)
+
+
+def _rare_features(terms: Terms, study: Study) -> dict[Any, int]:
+    """The model's numeric columns that set under five people apart, with their number."""
+    sources = terms.coding.sources(terms.forced + terms.features)
+    numeric = [name for name in sources if name not in terms.coding.levels]
+    values, gaps = Coding().encode(study.X, numeric), study.gaps(numeric)
+    people = people_apart(values, people_of(study), gaps)
+    return {numeric[place]: int(people[place]) for place in np.flatnonzero(people < FEWEST_PEOPLE)}
+
+
+def _rare_levels(terms: Terms, study: Study) -> dict[Any, list[Any]]:
+    """For each text column that has any, its categories of under five people."""
+    found, people = {}, pd.Series(people_of(study))
+    for name, levels in terms.coding.levels.items():
+        counts = people.groupby(study.X[name].to_numpy(dtype=object)).nunique()
+        if rare := [level for level in levels if counts.get(level, 0) < FEWEST_PEOPLE]:
+            found[name] = rare
+    return found
+
+
+def _pool_levels(model: "Model", study: Study, rare: dict[Any, list[Any]]) -> "Model":
+    """The same model for everyone else, in terms that do not name the `rare` categories."""
+    terms = model.terms
+    levels = {
+        name: [level for level in own if level not in rare.get(name, ())]
+        for name, own in terms.coding.levels.items()
+    }
+    pooled = terms.recoded(replace(terms.coding, levels=levels, pooled=list(rare)), study)
+
+    # The reference may have gone, so the weights are found again from the scores that they give.
+    rows = Rows.of(study)
+    recodes_features = pooled.column_variables != terms.column_variables
+    if recodes_features:
+        before, after = terms.matrix(rows), pooled.matrix(rows)
+    else:
+        before, after = terms.adjustment(rows), pooled.adjustment(rows)
+    changed, unchanged = np.split(model.weights, [before.shape[1]])
+    is_rare = np.any([study.X[name].isin(own) for name, own in rare.items()], axis=0)
+    others = ~is_rare[study.design.units]
+    if np.linalg.matrix_rank(after[others]) < np.linalg.matrix_rank(after):
+        others[:] = True  # too few are left, so each weight is an average over all
+    refitted = np.linalg.lstsq(after[others], before[others] @ changed)[0]
+    model = replace(model, terms=pooled, weights=np.vstack([refitted, unchanged]))
+    sentence = (
+        f"The saved model leaves out the categories of {listed(rare)} that have fewer than five "
+        "people, and predicts those as the first category that is left."
+    )
+    return replace(
+        model,
+        recipe=model.recipe.without_sites([level for own in rare.values() for level in own]),
+        training=training_summary(model, study),
+        withheld=[sentence],
+    )
+
+
+def _withhold_features(model: "Model", study: Study, rare: dict[Any, int]) -> "Model":
+    """A rare feature's mean gives its carriers' values away, and a lone carrier's weight more."""
+    terms = model.terms
+    sources = [set(terms.coding.sources([variable])) for variable in terms.column_variables]
+    training = {name: np.array(model.training[name]) for name in ("mean", "sd", "effect", "se")}
+    is_rare = np.array([name in rare for name in model.features], dtype=bool)
+    training["mean"][is_rare] = training["sd"][is_rare] = np.nan
+    is_rare_term = np.array([not names.isdisjoint(rare) for names in sources], dtype=bool)
+    training["effect"][is_rare_term] = training["se"][is_rare_term] = np.nan
+
+    # Without the weight of three or four carriers, a real finding would be predicted wrongly.
+    lone = [name for name, people in rare.items() if people <= MOST_LONE]
+    few = [name for name in rare if name not in lone]
+    is_lone_term = [name in lone for name in terms.adjustment_names]
+    is_lone_term += [not names.isdisjoint(lone) for names in sources]
+    weights = np.where(np.array(is_lone_term)[:, None], 0, model.weights)
+    # Everyone else has the commonest value, whose part moves into the intercept.
+    dropped = terms.matrix(Rows.of(study)) @ (model.weights - weights)
+    weights[0] += np.median(dropped, axis=0)
+
+    sentences = []
+    if lone:
+        sentences.append(
+            f"The saved model gives no weight to {listed(lone)}, which only one or two people show."
+        )
+    if few:
+        sentences.append(
+            f"The saved weight of {listed(few)} rests on three or four people. Leave it out of "
+            "the study if the file must say nothing of so few."
+        )
+    commonest = {name: float(study.X[name].median()) for name in rare}
+    return replace(
+        model,
+        weights=weights,
+        recipe=model.recipe.without_means(commonest),
+        training=model.training | training,
+        withheld=model.withheld + sentences,
+    )

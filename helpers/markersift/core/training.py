@@ -1,0 +1,62 @@
+"""What a model remembers of its training study, to set beside a second cohort."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from markersift.core.algebra import orthonormal
+from markersift.core.basis import Basis
+from markersift.core.design import renumber
+from markersift.core.study import Study
+from markersift.core.terms import Coding, Rows
+
+if TYPE_CHECKING:
+    from markersift.core.model import Model
+
+
+def training_summary(model: "Model", study: Study) -> dict[str, Any]:
+    """As `Model.training`."""
+    features, levels = model.features, model.terms.coding.levels
+    numeric = np.array([name not in levels for name in features], dtype=bool)
+    values = Coding().encode(study.X, [name for name in features if name not in levels])
+    mean, sd = np.zeros((2, len(features)))
+    mean[numeric], sd[numeric] = values.mean(axis=0), values.std(axis=0)
+    effect, error = marker_effects(model, study)
+    return {
+        "samples": len(study.X),
+        "columns": study.X.shape[1],
+        "mean": mean,
+        "sd": sd,
+        "effect": effect,
+        "se": error,
+        "namesakes": list(study.namesakes),
+    }
+
+
+def marker_effects(model: "Model", study: Study) -> tuple[np.ndarray, np.ndarray]:
+    """How each feature term on its own moves with the target, and the standard errors.
+
+    Both are terms x the outcome's contrasts, by least squares beside the adjustment.
+    """
+    rows, terms = Rows.of(study), model.terms
+    design = replace(study.design, by_subject=terms.by_subject)  # a new cohort's may differ
+    adjustment = terms.adjustment(rows)
+    target = model.outcome.code(study.y, study.event)[design.units]
+    basis = Basis.spanning(adjustment.T, design.compared_blocks)
+    response = basis.residuals(model.outcome.response(target, adjustment).T)
+    columns, solver = terms.feature_columns(rows), np.linalg.pinv(response.T)
+    effects = solver @ columns
+    whole = basis.extended(orthonormal(response))
+    errors = whole.residuals(columns.T)
+    if design.follows_rows and not design.within:  # a subject's visits count as one observation
+        subjects = renumber(design.subjects)
+        count = subjects.max() + 1
+        variances = []
+        for weights in solver:
+            by_subject = sparse.csr_array((weights, (design.units, subjects)))
+            variances.append(((errors @ by_subject) ** 2).sum(axis=1) * count / max(count - 1, 1))
+        return effects.T, np.sqrt(variances).T
+    variance = np.einsum("fu,fu->f", errors, errors) / max(whole.df, 1)
+    return effects.T, np.sqrt(np.outer(variance, (solver**2).sum(axis=1)))

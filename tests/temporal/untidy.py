@@ -1,0 +1,117 @@
+"""Simulated untidy studies with a known truth, for the tests and the benchmark of the defaults.
+
+As in `designs`, each function takes a generator, and returns the arguments of `ms.ses` and the
+true features.
+"""
+
+import numpy as np
+import pandas as pd
+
+
+def _two_groups(X, cases):
+    return {"X": X, "y": np.where(cases, "case", "control")}
+
+
+def troponin(rng, unit=1e-3, size=20, others=12):
+    """Features with SD 5, and a marker shifted by 1.6 SD that is given in another unit."""
+    cases = np.arange(2 * size) < size
+    X = rng.normal(50, 5, (2 * size, others + 1))
+    X[:, 0] = (X[:, 0] + 8 * cases) * unit
+    return _two_groups(X, cases), {0}
+
+
+def dropped_point(rng, size=50, features=20, factor=100, slips=1, shift=2):
+    """A marker around 8, of which some values have their decimal point in the wrong place."""
+    cases = np.arange(2 * size) < size
+    X = rng.normal(8, 1, (2 * size, features))
+    X[:, 0] += shift * cases
+    X[rng.choice(2 * size, slips, replace=False), 0] *= factor
+    return _two_groups(X, cases), {0}
+
+
+def skewed_marker(rng, size=40, features=20, skewed=1, shift=1.0):
+    """Log-normal laboratory values. The first is shifted on the log scale, by `shift` SD."""
+    cases = np.arange(2 * size) < size
+    X = rng.normal(size=(2 * size, features))
+    X[:, 0] += shift * cases
+    X[:, :skewed] = np.exp(1.5 * X[:, :skewed])
+    return _two_groups(X, cases), {0} if shift else set()
+
+
+def tail_marker(rng, size=100, features=20, share=0.15):
+    """A skewed marker that is twenty times as high in a few of the cases, and else the same."""
+    cases = np.arange(2 * size) < size
+    X = np.exp(rng.normal(0, 0.8, (2 * size, features)))
+    X[: round(share * size), 0] = 20 * np.exp(rng.normal(0, 0.2, round(share * size)))
+    return _two_groups(X, cases), {0}
+
+
+def rising_risk(rng, rows=50_000, features=30):
+    """The log odds rise in a straight line with a log-normal marker. `risk` gives the truth."""
+    X = rng.normal(size=(rows, features))
+    X[:, 0] = np.exp(X[:, 0])
+    return _two_groups(X, rng.random(rows) < risk(X[:, 0])), {0}
+
+
+def risk(marker):
+    return 1 / (1 + np.exp(4 - 0.6 * marker))
+
+
+def extreme_sample(rng, rows=40, features=30, samples=1, cause=0.0):
+    """Some samples are 8 SD out in a numeric target, and 8 times as spread in all features."""
+    X = rng.normal(size=(rows, features))
+    y = cause * X[:, 0] + rng.normal(size=rows)
+    X[:samples] = 8 * rng.normal(size=(samples, features))
+    y[:samples] = 8 * np.hypot(1, cause)
+    return {"X": X, "y": y}, {0} if cause else set()
+
+
+def slip_in_target(rng, rows=80, features=20):
+    X = rng.normal(size=(rows, features))
+    y = 10 + 0.7 * X[:, 0] + rng.normal(size=rows)
+    y[0] *= 100
+    return {"X": X, "y": y}, {0}
+
+
+def noisy_class(rng, sizes=(15, 45), features=20):
+    """The small class is three times as noisy."""
+    cases = np.arange(sum(sizes)) < sizes[0]
+    X = rng.normal(size=(len(cases), features))
+    X[cases] *= 3
+    return _two_groups(X, cases), set()
+
+
+def noisy_site(rng, rows=120, features=30, forced=False):
+    """Survival. A third of the patients are from a site with more noise and longer follow-up."""
+    site = np.arange(rows) < rows // 3
+    X = pd.DataFrame(rng.normal(size=(rows, features)) * np.where(site, 3, 1)[:, None])
+    death, exit = rng.exponential(1, rows), np.where(site, 3, 0.3) * rng.uniform(0.5, 1, rows)
+    study = {"X": X, "y": np.minimum(death, exit), "event": death < exit}
+    if forced:
+        study |= {"X": X.assign(site=np.where(site, "north", "south")), "forced": ["site"]}
+    return study, set()
+
+
+def replicates(rng, role="block", patients=12, features=200, tissue=1.0, shift=0.0):
+    """Tumour and normal tissue of each patient, in three replicates that share its noise."""
+    sample = np.arange(6 * patients) // 3
+    patient, is_tumour = np.divmod(sample, 2)
+    X = rng.normal(size=(patients, features))[patient] + rng.normal(0, 0.5, (len(sample), features))
+    X += tissue * rng.normal(size=(2 * patients, features))[sample]
+    X[:, 0] += shift * is_tumour
+    study = {"X": pd.DataFrame(X), "y": np.where(is_tumour, "tumour", "normal")}
+    labels = np.array([f"patient {number}" for number in patient])
+    if role == "forced":
+        study |= {"X": study["X"].assign(patient=labels), "forced": ["patient"]}
+    else:
+        study[role] = labels
+    return study, {0} if shift else set()
+
+
+def level_courses(rng, subjects=30, visits=8, features=200, shifted=20, shift=1.3):
+    """Courses that differ between two groups in their level alone."""
+    subject, time = np.divmod(np.arange(subjects * visits), visits)
+    cases = subject < subjects // 2
+    X = rng.normal(size=(subjects, features))[subject] + rng.normal(size=(len(time), features))
+    X[:, :shifted] += shift * cases[:, None]
+    return _two_groups(X, cases) | {"time": time, "subject": subject}, set(range(shifted))
