@@ -10,6 +10,7 @@ import statsmodels.api as sm
 import markersift as ms
 from markersift.core.model import fit_model
 from markersift.core.outcomes import Survival
+from markersift.core.outcomes.concordance import _discordant_pairs
 from markersift.core.roles import as_study
 from markersift.core.terms import Terms
 from markersift.evidence.crossvalidation import baseline, cross_validate
@@ -85,6 +86,20 @@ def test_losses_average_to_harrells_c(seed):
     ]
     losses = OUTCOME.losses(risk.to_numpy()[:, None], OUTCOME.code(months, died))
     assert OUTCOME.in_metric(losses.mean()) == pytest.approx(np.mean(right))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_units_pairs_are_those_of_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    units, levels = rng.integers(1, 70), rng.choice([1, 3, 1000], 2)
+    risks, times = rng.integers(levels[:, None], size=(2, units)).astype(float)
+    events = rng.random(units) < rng.choice([0.1, 0.6, 1])
+    expected = np.zeros((2, units))
+    for i, j in permutations(range(units), 2):
+        if events[i] and (times[j], not events[j]) > (times[i], False):
+            expected[0, [i, j]] += (np.sign(risks[j] - risks[i]) + 1) / 2
+            expected[1, [i, j]] += 1
+    np.testing.assert_array_equal(_discordant_pairs(risks, times, 1.0 * events), expected)
 
 
 def test_the_spread_of_the_losses_is_the_standard_error_of_c():

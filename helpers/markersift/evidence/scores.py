@@ -15,7 +15,7 @@ from markersift.core.checks import InputError
 from markersift.core.design import renumber
 from markersift.core.model import Model
 from markersift.core.outcomes import Classes, Numeric, Survival
-from markersift.core.outcomes.survival import discordance
+from markersift.core.outcomes.concordance import discordance
 from markersift.core.study import Study
 from markersift.core.wording import decimal, listed, percent, proportion
 from markersift.evidence.correction import TAIL, fold_variance, interval, mean_variance

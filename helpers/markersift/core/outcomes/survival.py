@@ -6,10 +6,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from markersift.core.algebra import kernel, orthonormal
+from markersift.core.algebra import orthonormal
 from markersift.core.checks import InputError, check_number, fold_name, name_some
 from markersift.core.outcomes.base import Outcome
 from markersift.core.outcomes.classes import SEPARATION_PRIOR
+from markersift.core.outcomes.concordance import discordance
 from markersift.core.outcomes.cox import RiskSets, fit_cox
 
 HAPPENED = {"1", "1.0", "true", "yes", "event", "dead", "died", "death", "deceased"}
@@ -141,37 +142,3 @@ class Survival(Outcome):
 def _standardised(matrix: np.ndarray) -> np.ndarray:
     """A constant, then uncorrelated columns with variance 1 that span the same models."""
     return orthonormal(np.vstack([np.ones(len(matrix)), matrix.T])).T * np.sqrt(len(matrix))
-
-
-def discordance(risks: np.ndarray, target: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """Each unit's part in 1 - C: their mean is that, and their spread gives its standard error.
-
-    Only units of one fold are compared, since the scores of different models have other scales.
-    """
-    wrong, pairs = np.zeros((2, len(risks)))
-    for own in folds == np.unique(folds)[:, None]:
-        wrong[own], pairs[own] = _discordant_pairs(*np.array([risks[own], *target[own].T]))
-    if not pairs.any():
-        return discordance(risks, target, 0 * folds) if folds.any() else np.full(len(risks), 0.5)
-    share = wrong.sum() / pairs.sum()
-    return share + 2 * (wrong - share * pairs) / pairs.mean()  # a pair has two members
-
-
-@kernel
-def _discordant_pairs(
-    risks: np.ndarray, times: np.ndarray, events: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each unit: how many of its pairs are in the wrong order, and how many can be ordered.
-
-    As in Harrell's C, one member must have its event while the other is still followed, and
-    equal risks count as half wrong.
-    """
-    wrong, pairs = np.zeros(len(times)), np.zeros(len(times))
-    for first in range(len(times)):
-        for other in range(len(times) if events[first] else 0):
-            if times[other] > times[first] or (times[other] == times[first] and not events[other]):
-                error = (risks[other] > risks[first]) + 0.5 * (risks[other] == risks[first])
-                for member in (first, other):
-                    wrong[member] += error
-                    pairs[member] += 1
-    return wrong, pairs
