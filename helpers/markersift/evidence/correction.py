@@ -1,14 +1,14 @@
 """Honest estimates of a fitted model's loss on new subjects, from held-out losses."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from markersift.core.design import renumber
-from markersift.core.outcomes import Numeric
+from markersift.core.outcomes import Numeric, Outcome
 from markersift.evidence.crossvalidation import HeldOut
 from markersift.evidence.resampling import bootstrap_counts
 
@@ -31,18 +31,44 @@ class Estimate:
     group_losses: np.ndarray  # corrected too, for paired tests
 
 
+class TrainingLoss(NamedTuple):
+    """The mean loss of models on the rows that they were fitted to."""
+
+    final: float  # of the model of all rows
+    in_folds: float  # of the folds' models
+
+
+def of_final_model(training: HeldOut) -> np.ndarray:
+    """Which units of a `HeldOut.training` are the final model's."""
+    return training.folds == training.folds.max()
+
+
+def highest_loss(outcome: Outcome) -> float:
+    """A squared error has no limit. Other losses are shares, of units or of pairs."""
+    return np.inf if isinstance(outcome, Numeric) else 1.0
+
+
 def estimate(held_out: HeldOut, *, paper: bool = False, seed: int = 0) -> Estimate:
     """A selector's mean loss on new subjects, corrected for tuning, with a 95% interval."""
-    if paper:
-        return _as_published(held_out)
+    found = _as_published(held_out) if paper else _by_bootstrap(held_out, seed)
+    # Both corrections are linear in the losses, so they can overshoot what a loss can be.
+    ends = [found.low, found.loss, found.high]
+    low, loss, high = np.clip(ends, 0, highest_loss(held_out.outcome))
+    return replace(found, loss=loss, low=low, high=high)
+
+
+def _by_bootstrap(held_out: HeldOut, seed: int) -> Estimate:
     groups, means = renumber(held_out.groups), held_out.losses.mean(axis=0)
     losses, best, drawn = held_out.losses[:, 0], int(means.argmin()), np.empty(0)
     if len(means) > 1:
         losses, drawn = _bootstrap_correction(held_out.losses, groups, np.random.default_rng(seed))
-    training = held_out.training.losses[:, best] if held_out.training else None
+    training = None
+    if held_out.training:
+        own, is_final = held_out.training.losses[:, best], of_final_model(held_out.training)
+        training = TrainingLoss(own[is_final].mean(), own[~is_final].mean())
     ends = [*drawn, *interval(held_out, losses, training, worst=_worst_loss(held_out))]
     group_losses = np.bincount(groups, losses) / np.bincount(groups)
-    return Estimate(best, means[best], losses.mean(), max(min(ends), 0), max(ends), group_losses)
+    return Estimate(best, means[best], losses.mean(), min(ends), max(ends), group_losses)
 
 
 def _group_totals(losses: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -63,8 +89,7 @@ def tibshirani_correction(losses: np.ndarray, folds: np.ndarray) -> Estimate:
     corrected = 2 * means[:, best] - means.min(axis=1)
     loss, count = corrected.mean(), len(corrected)
     margin = special.stdtrit(count - 1, 1 - TAIL) * corrected.std(ddof=1) / np.sqrt(count)
-    low, high = max(loss - margin, 0.0), loss + margin
-    return Estimate(best, means[:, best].mean(), loss, low, high, corrected)
+    return Estimate(best, means[:, best].mean(), loss, loss - margin, loss + margin, corrected)
 
 
 def _as_published(held_out: HeldOut) -> Estimate:
@@ -74,7 +99,7 @@ def _as_published(held_out: HeldOut) -> Estimate:
         return found
     rate, trials = min(found.loss, 1.0), len(held_out.losses)
     low, high = map(float, exact_interval(rate * trials, trials - rate * trials))
-    return replace(found, loss=rate, low=min(low, found.low), high=min(max(high, found.high), 1.0))
+    return replace(found, low=min(low, found.low), high=max(high, found.high))
 
 
 def _bootstrap_correction(
@@ -120,7 +145,7 @@ def fold_variance(held_out: HeldOut, losses: np.ndarray) -> float:
 
 
 def interval(
-    held_out: HeldOut, losses: np.ndarray, training: np.ndarray | None, *, worst: float
+    held_out: HeldOut, losses: np.ndarray, training: TrainingLoss | None, *, worst: float
 ) -> tuple[float, float]:
     """The 95% interval of the final model's mean loss, given a loss for each held-out unit.
 
@@ -170,16 +195,18 @@ def _with_one_more(mean: float, variance: float, size: int, loss: float) -> tupl
     return mean + share * (loss - mean), scatter / (size + 2)
 
 
-def _final_loss(held_out: HeldOut, mean: float, training: np.ndarray | None) -> tuple[float, float]:
+def _final_loss(
+    held_out: HeldOut, mean: float, training: TrainingLoss | None
+) -> tuple[float, float]:
     """The lowest and highest loss to expect of the model of all rows, which no fold has scored.
 
     Burman's (1989) estimate is its loss on its own rows, plus the optimism that the folds show.
     """
     if held_out.training is None or training is None:
         return mean, mean
-    is_final = held_out.training.folds == held_out.training.folds.max()
-    apparent, in_folds = np.nanmean(training[is_final]), np.nanmean(training[~is_final])
-    trained_on = np.sum(~is_final) / (np.sum(~is_final) + len(held_out.folds))
+    apparent, in_folds = training
+    training_units = np.sum(~of_final_model(held_out.training))
+    trained_on = training_units / (training_units + len(held_out.folds))
     burman = max(apparent + trained_on * (mean - in_folds), 0.0)
     lowest, luck = min(mean, burman), min(LUCK / np.sqrt(len(np.unique(held_out.groups))), 1)
     if isinstance(held_out.outcome, Numeric) and in_folds > 0:

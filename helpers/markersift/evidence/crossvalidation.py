@@ -51,6 +51,12 @@ class HeldOut:
     converged: bool
     training: "HeldOut | None" = None
 
+    def take(self, units: np.ndarray) -> "HeldOut":
+        """The predictions of some of the units, without `training`."""
+        by_unit = ("losses", "smooth_losses", "rows", "target", "groups", "folds")
+        taken = {name: getattr(self, name)[units] for name in by_unit}
+        return replace(self, scores=self.scores[:, units], training=None, **taken)
+
 
 def baseline(study: Study) -> Model:
     """The selector that selects nothing: it knows time and the forced columns."""

@@ -18,10 +18,26 @@ from markersift.core.outcomes import Classes, Numeric, Survival
 from markersift.core.outcomes.concordance import discordance
 from markersift.core.study import Study
 from markersift.core.wording import decimal, listed, percent, proportion
-from markersift.evidence.correction import TAIL, fold_variance, interval, mean_variance
+from markersift.evidence.correction import (
+    TAIL,
+    TrainingLoss,
+    fold_variance,
+    highest_loss,
+    interval,
+    mean_variance,
+    of_final_model,
+)
 from markersift.evidence.crossvalidation import HeldOut
 
+# The groups are left out in this many parts, and not one by one, so that a large study needs few
+# fits. With 39 degrees of freedom, the interval is only 3% wider than with any number more.
 JACKKNIFE_PARTS = 40
+# A slope's interval is found on a scale that is nearly its logarithm. Where it would reach beyond
+# this multiple of the slope, its ends come from that scale and not from the data: there is none.
+WIDEST_SLOPE_FACTOR = 20
+# Leaving out an extreme subject is taken to leave at least this share of the target's spread. The
+# standard error of 1 - R² then stays near twice itself, the most for a ratio of two mean squares.
+LEAST_SPREAD_LEFT = 1 / 3
 COLUMNS = ["estimate", "low", "high"]
 
 
@@ -115,7 +131,8 @@ def _numeric_scores(held_out: HeldOut) -> dict[str, Score]:
     # The target's spread is uncertain too, and moves with the errors: jackknife their ratio.
     _, unit, repeats = np.unique(held_out.rows, return_inverse=True, return_counts=True)
     count, total = len(repeats), spread.sum()
-    others = np.maximum(total - spread * repeats[unit] * count / (count - 1), 1e-3 * total)
+    others = total - spread * repeats[unit] * count / (count - 1)
+    others = np.maximum(others, LEAST_SPREAD_LEFT * total)
     left_out = (errors.sum() - errors * repeats[unit]) / others
     parts = errors.sum() / total + (count - 1) * (left_out.mean() - left_out)
     return {"R²": Score(parts, np.inf), "Root mean squared error": Score(errors, np.inf, np.sqrt)}
@@ -126,6 +143,22 @@ def _scores(held_out: HeldOut) -> dict[str, Score]:
         return {"C-index": Score(held_out.losses[:, 0], 0.5)}
     found = (_class_scores if held_out.outcome.categorical else _numeric_scores)(held_out)
     return {name: score for name, score in found.items() if not np.isnan(score.losses).all()}
+
+
+def _training_losses(training: HeldOut | None) -> dict[str, TrainingLoss]:
+    """Each score's loss on training rows, for the final model and for the folds' models.
+
+    The two are scored apart: the AUC and R² are not means over units, so their losses are right
+    only for the whole set of units from which they were computed.
+    """
+    if training is None:
+        return {}
+    is_final = of_final_model(training)
+    final, in_folds = _scores(training.take(is_final)), _scores(training.take(~is_final))
+    return {
+        name: TrainingLoss(np.nanmean(final[name].losses), np.nanmean(score.losses))
+        for name, score in in_folds.items()
+    }
 
 
 def main_score(held_out: HeldOut, setting: int | None = None) -> float:
@@ -139,11 +172,12 @@ def score_table(held_out: HeldOut, setting: int | None = None) -> pd.DataFrame:
 
     Sensitivity and specificity are at the threshold that was fixed in training. With several
     classes the AUC is the mean of each against the rest. For tuned selectors see `one_setting`.
+    Where the data give no interval for a calibration score, its ends are NaN.
     """
     held_out = one_setting(held_out, setting)
-    own, rows = _scores(held_out.training) if held_out.training else {}, {}
+    training, rows = _training_losses(held_out.training), {}
     for name, (losses, worst, shown) in _scores(held_out).items():
-        ends = interval(held_out, losses, own[name].losses if own else None, worst=worst)
+        ends = interval(held_out, losses, training.get(name), worst=worst)
         rows[name] = [float(shown(np.nanmean(losses))), *np.sort(shown(np.array(ends)))]
     rows |= _calibration_rows(held_out)
     return pd.DataFrame(rows.values(), pd.Index(list(rows), name="score"), COLUMNS)
@@ -153,16 +187,25 @@ def added_value(held_out: HeldOut, baseline: HeldOut, setting: int | None = None
     """Each score without and with the markers, on the same folds, with the change's interval."""
     without, rows = _scores(baseline), {}
     for name, (losses, _, shown) in _scores(one_setting(held_out, setting)).items():
-        changes, before = losses - without[name].losses, np.nanmean(without[name].losses)
-        counts = ~np.isnan(changes)
-        groups = held_out.groups[counts]
-        variance = mean_variance(changes[counts], groups) + fold_variance(held_out, changes)
-        margin = special.stdtrit(len(np.unique(groups)) - 1, 1 - TAIL) * np.sqrt(variance)
-        after = shown(np.maximum(np.nanmean(losses) + np.array([0, -margin, margin]), 0))
-        change = after - shown(before)
-        rows[name] = [float(shown(before)), after[0], change[0], *np.sort(change[1:])]
+        margin = _margin_of_change(held_out, losses - without[name].losses)
+        reach = np.nanmean(losses) + np.array([0, -margin, margin])
+        after = shown(np.clip(reach, 0, highest_loss(held_out.outcome)))
+        before = float(shown(np.nanmean(without[name].losses)))
+        change = after - before
+        rows[name] = [before, after[0], change[0], *np.sort(change[1:])]
     columns = ["without markers", "with markers", "change", "low", "high"]
     return pd.DataFrame(rows.values(), pd.Index(list(rows), name="score"), columns)
+
+
+def _margin_of_change(held_out: HeldOut, changes: np.ndarray) -> float:
+    """Half the width of Student's interval for the mean change in the units' losses."""
+    counts = ~np.isnan(changes)
+    groups = held_out.groups[counts]
+    freedom = len(np.unique(groups)) - 1
+    if freedom == 0:  # such as the sensitivity for a class of one subject
+        return np.inf
+    variance = mean_variance(changes[counts], groups) + fold_variance(held_out, changes)
+    return special.stdtrit(freedom, 1 - TAIL) * np.sqrt(variance)
 
 
 def _calibration(held_out: HeldOut) -> Callable[[np.ndarray], list[float]]:
@@ -212,22 +255,31 @@ def _intercept(outcome: Any, linear: np.ndarray, target: np.ndarray) -> float:
 def _calibration_rows(held_out: HeldOut) -> dict[str, list[float]]:
     """Those of the intercept and slope that exist, with intervals by the jackknife of groups."""
     fit, parts = _calibration(held_out), renumber(held_out.groups) % JACKKNIFE_PARTS
-    count, whole = parts.max() + 1, np.array(fit(parts >= 0))
+    intercept, slope = fit(parts >= 0)
     if pd.DataFrame(held_out.scores[0]).groupby(held_out.folds).nunique().max(axis=None) == 1:
-        whole[1] = np.nan  # no fold's model tells its units apart
+        slope = np.nan  # no fold's model tells its units apart
     if held_out.scores.shape[2] > 2:
-        whole[0] = np.nan  # the classes' intercepts cancel
-    # On the arcsinh scale, as a slope that nearly separates the classes has a long upper tail.
-    scales: dict[str, Any] = {
-        "Calibration intercept": (np.asarray,) * 2,
-        "Calibration slope": (np.arcsinh, np.sinh),
-    }
-    left_out, rows = np.transpose([fit(parts != part) for part in range(count)]), {}
-    for (name, (forth, back)), value, others in zip(scales.items(), whole, left_out, strict=True):
-        margin = special.stdtrit(count - 1, 1 - TAIL) * forth(others).std() * np.sqrt(count - 1)
-        if np.isfinite(value):
-            rows[name] = [value, *back(forth(value) + np.array([-margin, margin]))]
+        intercept = np.nan  # the classes' intercepts cancel
+    intercepts, slopes = np.transpose([fit(parts != part) for part in range(parts.max() + 1)])
+    rows = {}
+    if np.isfinite(intercept):
+        margin = _jackknife_margin(intercepts)
+        rows["Calibration intercept"] = [intercept, intercept - margin, intercept + margin]
+    if np.isfinite(slope):
+        # On the arcsinh scale, as a slope that nearly separates the classes has a long upper tail.
+        centre, margin = np.arcsinh(slope), _jackknife_margin(np.arcsinh(slopes))
+        if margin > np.log(WIDEST_SLOPE_FACTOR):
+            margin = np.nan
+        rows["Calibration slope"] = [slope, np.sinh(centre - margin), np.sinh(centre + margin)]
     return rows
+
+
+def _jackknife_margin(left_out: np.ndarray) -> float:
+    """Half the width of the interval; NaN if the estimate needs one of the parts to exist."""
+    if not np.isfinite(left_out).all():
+        return np.nan
+    freedom = len(left_out) - 1
+    return special.stdtrit(freedom, 1 - TAIL) * left_out.std() * np.sqrt(freedom)
 
 
 def describe(table: pd.DataFrame, *scores: str) -> str:
@@ -241,5 +293,8 @@ def describe(table: pd.DataFrame, *scores: str) -> str:
         if write is not decimal:  # rounded outwards, since an end of 0.9996 is false precision
             low, high = np.floor(round(100 * low, 4)) / 100, np.ceil(round(100 * high, 4)) / 100
         label = name if write is proportion or name == "Brier score" else name[0].lower() + name[1:]
-        phrases.append(f"{label} {write(value)} (95% interval {write(low)} to {write(high)})")
+        if np.isnan(low):
+            phrases.append(f"{label} {write(value)} (too uncertain for an interval)")
+        else:
+            phrases.append(f"{label} {write(value)} (95% interval {write(low)} to {write(high)})")
     return listed(phrases)

@@ -72,7 +72,10 @@ def scores(report: Report, result: Validation) -> None:
     positive = result.model.outcome.contrasts()
     if "Sensitivity" in result.scores.index:
         caption += f" Sensitivity is for {positive[0]}, at the threshold fixed in training."
-    report.table("scores", result.scores, f"{caption} Low and high bound the 95% interval.")
+    caption += " Low and high bound the 95% interval."
+    if result.scores.low.isna().any():
+        caption += " They are blank where the score is too uncertain for one."
+    report.table("scores", result.scores, caption)
     report.figure("performance", plots.performance(result.held_out), plots.caption(result.held_out))
 
 
@@ -92,16 +95,24 @@ def markers(report: Report, result: Validation, study: Study) -> None:
     report.table("shift", shift, caption, rows=12)
 
 
+def _is_calibrated(table: pd.DataFrame) -> bool | None:
+    """No if an interval misses its ideal value, and yes only if the data could have shown that."""
+    ideal = pd.Series(CALIBRATED)[table.index]
+    if (ideal < table.low).any() or (ideal > table.high).any():
+        return False
+    has_intervals = table.low.notna().all()
+    has_clear_slope = table.low.get("Calibration slope", 0) > 0
+    return True if has_intervals and has_clear_slope else None
+
+
 def _checks(result: Validation) -> dict[str, tuple[bool | None, str]]:
     table, checks = result.scores, dict[str, tuple[bool | None, str]]()
     if result.is_training:
         return {"New samples": (False, "they match the training data")}
     if len(table) and (main := table.index[0]) in CHANCE:
         checks["Predicts"] = (bool(table.low[main] > CHANCE[main]), describe(table))
-    if ideal := {name: value for name, value in CALIBRATED.items() if name in table.index}:
-        fits = all(table.low[name] <= value <= table.high[name] for name, value in ideal.items())
-        is_precise = table.low.get("Calibration slope", 0) > 0
-        checks["Calibrated"] = (fits and (True if is_precise else None), describe(table, *ideal))
+    if names := [name for name in CALIBRATED if name in table.index]:
+        checks["Calibrated"] = (_is_calibrated(table.loc[names]), describe(table, *names))
     if len(same := result.effects.get("same direction", pd.Series()).head(10)):
         detail = f"{same.sum()} of the {counted(len(same), 'weightiest effect')}"
         checks["Effects keep their direction"] = (bool(same.mean() >= 0.8), detail)
@@ -134,9 +145,13 @@ def conclude(report: Report, result: Validation, *, is_example: bool) -> None:
     )
     size = f"{counted(len(result.predictions), 'prediction')} by a {fitted}"
     report.at_a_glance(size=size, figure="performance" if len(table) else None, checks=checks)
-    report.methods(
+    methods = (
         f"A {fitted}, was applied without refitting. The new samples were prepared by the recipe "
         "saved with it, and its coefficients and decision threshold were left as they were."
-        + " Intervals (95%) treat the rows of a subject or block as one; those of the calibration "
-        "intercept and slope are by the jackknife." * bool(len(table))
     )
+    if len(table):
+        methods += (
+            " Intervals (95%) treat the rows of a subject or block as one; those of the "
+            "calibration intercept and slope are by the jackknife."
+        )
+    report.methods(methods)
