@@ -92,6 +92,21 @@ def test_forced_events_are_kept_by_every_method(method):
     assert trees.bootstrap_selection(events, method=method, forced=["once"], draws=3)["once"] == 1
 
 
+def test_the_q_value_adjusts_the_p_value_beside_it():
+    pairs = trees.pair_tests(ms.load_dataset("lung_tcga").features)
+    np.testing.assert_allclose(pairs.q_value, stats.false_discovery_control(pairs.p_value))
+    assert pairs.p_value.is_monotonic_increasing
+    assert ((pairs.q_value <= 0.05) == (pairs.relation != "")).all()
+
+
+def test_independent_events_do_not_seem_to_avoid_a_cluster():
+    rng = np.random.default_rng(0)
+    subtype = rng.random((2000, 1)) < 0.3
+    cluster = rng.random((2000, 6)) < np.where(subtype, 0.8, 0.05)
+    found = related(np.hstack([cluster, rng.random((2000, 3)) < 0.3]))
+    assert len(found) == 15 and all(max(pair) < 6 for pair, _ in found)
+
+
 def test_a_gain_and_its_loss_are_no_finding():
     calls = np.random.default_rng(0).integers(-1, 2, (500, 5))
     names = [f"{arm}p{sign}" for sign in "+-" for arm in range(5)]

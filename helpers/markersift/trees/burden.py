@@ -12,14 +12,20 @@ from markersift.core.checks import InputError
 from markersift.core.compiled import njit
 from markersift.trees.counts import Counts, Events, check_events, event_index, most_frequent, ratio
 
-ALPHA = 0.05
+ALPHA = 0.05  # the false discovery rate among related pairs
+# The G-test is an approximation, which fails for rarer events. They could hardly reach
+# significance, and testing them would only raise the other pairs' q-values.
 FEWEST_CARRIERS = 5
-NEAR = 0.8  # events with this correlation are near copies
-MOST_TESTED = 500
+NEAR = 0.8  # events with this correlation are near copies, as the two arms of a chromosome are
+MOST_TESTED = 500  # events, which bring 124,750 pairs; this bounds time and memory
+# Their mean stands for an expected count. Its error adds about 1/50 to the count's own variance.
 NULL_TABLES = 50
+# Swaps are tried this many times for each event present: to forget the real table, and then to
+# move on from one null table to the next.
+FIRST_ROUNDS, LATER_ROUNDS = 20, 3
 
 
-def null_table(events: Events, rng: np.random.Generator, rounds: int = 20) -> Events:
+def null_table(events: Events, rng: np.random.Generator, rounds: int = FIRST_ROUNDS) -> Events:
     """A random table with the same frequency of each event and burden of each sample."""
     lacks = np.ascontiguousarray(events.known_cells & ~events.present)
     rows, columns = np.argwhere(events.present).T.copy()
@@ -43,8 +49,10 @@ def pair_tests(events: Any) -> pd.DataFrame:
     """Test each pair of events for co-occurrence and exclusivity; the smallest p-value is first.
 
     A row has the events `first` and `second`, the samples with `both`, the numbers expected of
-    `independent` events and from `burden`, and `p_value` and `q_value`. Where q is at most 0.05,
-    `relation` is "goes with" or "excludes". `near_copy` marks a correlation of 0.8 or more.
+    `independent` events and from `burden`, and `p_value` and `q_value`. The p-value is that of the
+    test against burden, or 1 unless the pair also differs from independence in that direction.
+    The q-value is its Benjamini-Hochberg adjustment. Where q is at most 0.05, `relation` is
+    "goes with" or "excludes". `near_copy` marks a correlation of 0.8 or more.
     Pass the whole table: all events add to the burden.
     """
     checked = check_events(events)
@@ -74,16 +82,17 @@ def pairs_from_counts(counts: Counts) -> pd.DataFrame:
     # Where a few events go together, fixed burdens make the others seem to avoid them. So the
     # counts must show the same relation against plain independence, too.
     p_plain = _p_values(both, independent, *margins)
-    disagree = (both > burden) != (both > independent)
-    q_plain = np.where(disagree, 1.0, false_discovery_control(p_plain))
-    q_burden = false_discovery_control(np.where(q_plain <= ALPHA, p_burden, 1.0))
-    p_value = np.where(disagree, 1.0, np.maximum(p_burden, p_plain))
-    q_value = np.maximum(q_burden, q_plain)
+    agrees = (both > burden) == (both > independent)
+    is_dependent = agrees & (false_discovery_control(p_plain) <= ALPHA)
+    p_value = np.where(is_dependent, p_burden, 1.0)
+    q_value = false_discovery_control(p_value)
     relation = np.where(q_value > ALPHA, "", np.where(both > burden, "goes with", "excludes"))
     pairs = pd.DataFrame({"first": names[i], "second": names[j], "both": both.astype(int)})
     pairs = pairs.assign(independent=independent, burden=burden, p_value=p_value, q_value=q_value)
     pairs = pairs.assign(relation=relation, near_copy=counts.correlation[i, j] >= NEAR)
-    return pairs.sort_values(["q_value", "p_value"], ignore_index=True)
+    # Of the many pairs whose p-value is 1, those that came nearest to passing both tests lead.
+    weaker = np.where(agrees, np.maximum(p_burden, p_plain), 1.0)
+    return pairs.iloc[np.lexsort((weaker, p_value))].reset_index(drop=True)
 
 
 def relations(pairs: pd.DataFrame, first: Iterable[Any], second: Iterable[Any]) -> np.ndarray:
@@ -99,7 +108,7 @@ def _expected_from_burden(events: Events, i: np.ndarray, j: np.ndarray) -> np.nd
     tested = np.union1d(i, j)
     table, total = null_table(events, rng), np.zeros((len(tested), len(tested)))
     for _ in range(NULL_TABLES):
-        table = null_table(table, rng, rounds=3)
+        table = null_table(table, rng, rounds=LATER_ROUNDS)
         cells = table.present[:, tested].astype(np.float32)
         total += cells.T @ cells
     return total[tested.searchsorted(i), tested.searchsorted(j)] / NULL_TABLES
