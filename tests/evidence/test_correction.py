@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from markersift.core.outcomes import Classes, Numeric
+from markersift.evidence import resampling
 from markersift.evidence.correction import estimate, tibshirani_correction
 from markersift.evidence.crossvalidation import HeldOut
 
@@ -89,3 +90,12 @@ def test_the_interval_reaches_a_final_model_that_found_what_its_folds_missed():
     blind, found = (estimate(held(losses, folds=folds, training=each)) for each in (None, training))
     assert found.low < losses.mean() / 6 < blind.low
     assert (found.loss, found.high) == (blind.loss, blind.high)
+
+
+def test_the_size_of_the_batches_changes_nothing(monkeypatch):
+    held_out = held(np.random.default_rng(5).exponential(size=(31, 4)))
+    at_once = estimate(held_out)
+    monkeypatch.setattr(resampling, "CELLS_AT_ONCE", 100)
+    in_batches = estimate(held_out)
+    assert (in_batches.low, in_batches.high) == (at_once.low, at_once.high)
+    np.testing.assert_array_equal(in_batches.group_losses, at_once.group_losses)

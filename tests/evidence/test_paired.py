@@ -31,3 +31,10 @@ def test_equal_methods_and_a_single_pair_show_nothing():
 def test_the_z_test_on_the_papers_wins():
     expected = proportions_ztest(91, 160, 0.5, "larger", prop_var=0.5)[1]
     assert wins_test(91, 69) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("pairs", [13, 14, 300])
+def test_batches_give_scipys_p_value(pairs):
+    differences = np.random.default_rng(pairs).normal(0.1, size=pairs).round()
+    peer = stats.permutation_test([differences], np.mean, permutation_type="samples", rng=1)
+    assert paired_permutation_test(differences, 0) == pytest.approx(peer.pvalue, abs=0.03)

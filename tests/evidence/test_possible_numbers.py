@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import markersift as ms
@@ -32,15 +33,16 @@ def awkward(kind, seed):
     rng = np.random.default_rng(seed)
     units, effect = rng.choice([8, 12, 24, 40]), rng.choice([0, 1, 30])
     X = pd.DataFrame(rng.standard_t(3, (units, 4)), columns=list("abcd"))
-    risk = effect * X.a + rng.normal(size=units)
-    place, few = risk.rank().to_numpy(), max(rng.choice([0.1, 0.3]) * units, 2)
-    roles = {"block": np.arange(units) // 2 if rng.random() < 0.3 else None, "keep": ["a"]}
+    risk = effect * X.a.to_numpy() + rng.normal(size=units)
+    place, few = stats.rankdata(risk), 2 * np.ceil(rng.choice([0.05, 0.15]) * units)
+    litters = (place - 1) // 2 if rng.random() < 0.3 else None  # littermates are alike
+    roles = {"block": litters, "keep": list(X)}
     if kind == "survival":
         events = rng.permutation(units) < few
         return as_study(X, 2 + (units - place) // 2, event=events, **roles)
     if kind == "numeric":
         return as_study(X, risk**3, **roles)
-    edges = [few] if kind == "two" else [few, 0.7 * units]
+    edges = [few] if kind == "two" else [few, units - few]
     return as_study(X, np.array(list("xyz"))[np.digitize(place, edges, right=True)], **roles)
 
 

@@ -10,7 +10,7 @@ from scipy import special
 from markersift.core.design import renumber
 from markersift.core.outcomes import Numeric, Outcome
 from markersift.evidence.crossvalidation import HeldOut
-from markersift.evidence.resampling import bootstrap_counts
+from markersift.evidence.resampling import batches, bootstrap_counts
 
 TAIL = 0.025  # intervals are at 95%
 DRAWS = 1000
@@ -110,12 +110,17 @@ def _bootstrap_correction(
     Each draw of whole groups picks its best setting, which is scored on the groups left out.
     """
     totals, sizes = _group_totals(losses, groups)
-    counts = bootstrap_counts(len(sizes), DRAWS, rng)
-    counts = counts[(counts == 0).any(axis=1)]
-    left_out, winners = counts == 0, (counts @ totals).argmin(axis=1)
-    scored = (totals.T[winners] * left_out).sum(axis=1) / (left_out @ sizes)
-    shares = left_out.T @ np.eye(losses.shape[1])[winners] / left_out.sum(axis=0)[:, None]
-    return (losses * shares[groups]).sum(axis=1), np.quantile(scored, [TAIL, 1 - TAIL])
+    settings, scored = losses.shape[1], []
+    wins = np.zeros((len(sizes), settings))  # in the draws that leave each group out
+    for draws in batches(DRAWS, len(sizes)):
+        counts = bootstrap_counts(len(sizes), draws, rng)
+        counts = counts[(counts == 0).any(axis=1)]
+        left_out, winners = counts == 0, (counts @ totals).argmin(axis=1)
+        scored.append((totals.T[winners] * left_out).sum(axis=1) / (left_out @ sizes))
+        wins += left_out.T @ np.eye(settings)[winners]
+    shares = wins / wins.sum(axis=1, keepdims=True)
+    ends = np.quantile(np.concatenate(scored), [TAIL, 1 - TAIL])
+    return (losses * shares[groups]).sum(axis=1), ends
 
 
 def exact_interval(hits: Any, misses: Any, tail: float = TAIL) -> tuple[np.ndarray, np.ndarray]:
@@ -204,7 +209,7 @@ def _final_loss(
     """
     if held_out.training is None or training is None:
         return mean, mean
-    apparent, in_folds = training
+    apparent, in_folds = float(training.final), float(training.in_folds)
     training_units = np.sum(~of_final_model(held_out.training))
     trained_on = training_units / (training_units + len(held_out.folds))
     burman = max(apparent + trained_on * (mean - in_folds), 0.0)

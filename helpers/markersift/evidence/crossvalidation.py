@@ -85,6 +85,14 @@ def _try(models: list[Model], held_out: Study, training: Study | None = None) ->
     }
 
 
+def _try_own_rows(models: list[Model], training: Study) -> dict[str, Any]:
+    """In single precision: these are most of a tall study's memory, and only their means count."""
+    trial = _try(models, training)
+    for name in ("scores", "losses", "smooth_losses"):
+        trial[name] = trial[name].astype(np.float32)
+    return trial
+
+
 def _try_fold(
     study: Study, selectors: Sequence[Selector], final: bool, fold: Fold
 ) -> list[dict[str, Any]]:
@@ -94,19 +102,20 @@ def _try_fold(
         found = selector(training)
         models = [each.model for each in (found if isinstance(found, list) else [found])]
         trial = {} if held_out is None else _try(models, held_out, training)
-        trials.append(trial | {"training": _try(models, training) if final else None})
+        trials.append(trial | {"training": _try_own_rows(models, training) if final else None})
     return trials
 
 
 def _gather(study: Study, parts: list[np.ndarray], trials: Sequence[dict[str, Any]]) -> HeldOut:
+    """Join the folds. Their arrays are taken out of `trials`, so that none is held twice."""
     design = study.design
     by_fold = [part[design.take(part).units] for part in parts]
     rows = np.concatenate(by_fold)
     return HeldOut(
         outcome=study.outcome,
-        scores=np.concatenate([trial["scores"] for trial in trials], axis=1),
-        losses=np.vstack([trial["losses"] for trial in trials]),
-        smooth_losses=np.vstack([trial["smooth_losses"] for trial in trials]),
+        scores=np.concatenate([trial.pop("scores") for trial in trials], axis=1),
+        losses=np.vstack([trial.pop("losses") for trial in trials]),
+        smooth_losses=np.vstack([trial.pop("smooth_losses") for trial in trials]),
         rows=rows,
         target=design.target[rows],
         groups=design.groups[rows],

@@ -8,6 +8,8 @@ from markersift.core.study import Study
 
 Fold = tuple[np.ndarray, np.ndarray]
 
+CELLS_AT_ONCE = 1_000_000  # of draws x units; this bounds memory, and changes no result
+
 
 def _shuffled_units(
     units: np.ndarray, strata: np.ndarray | None, rng: np.random.Generator
@@ -45,6 +47,12 @@ def subsample_rows(
     codes, order = _shuffled_units(units, strata, rng)
     steps = np.floor(rng.random() + share * np.arange(len(order) + 1))
     return np.flatnonzero(np.isin(codes, order[np.diff(steps) > 0]))
+
+
+def batches(draws: int, units: int) -> list[int]:
+    """How many of the `draws` to make at a time, if each has a value for all `units`."""
+    most = max(CELLS_AT_ONCE // units, 1)
+    return [min(most, draws - done) for done in range(0, draws, most)]
 
 
 def bootstrap_counts(units: int, draws: int, rng: np.random.Generator) -> np.ndarray:

@@ -27,7 +27,7 @@ def elastic_net_models(study: Study, lasso_share: float = 0.5) -> list[Model]:
     solver = np.linalg.pinv(adjustment)
     loadings, scale = solver @ values, StandardScaler().fit(values).scale_
     columns = ((values - adjustment @ loadings) / scale).astype(np.float32, order="F")
-    left = (response - adjustment @ solver @ response) / response.std()
+    left = (response - adjustment @ (solver @ response)) / response.std()
     options = {"l1_ratio": lasso_share, "alphas": 16, "eps": 0.02, "tol": 1e-3}
     path = enet_path(columns, left.squeeze().astype(np.float32), **options)[1]
     slopes = path.reshape(left.shape[1], len(scale), -1).T * response.std() / scale[:, None]

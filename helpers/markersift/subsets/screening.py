@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import sparse, stats
 
 from markersift.core.checks import InputError, as_table, check_number, name_some, per_sample
 from markersift.core.outcomes import Classes, Numeric, Survival
@@ -47,8 +47,7 @@ def screen(
         kind.response(kind.code(outcome, None), np.empty(0))[:, 0],
         X.to_numpy(float, na_value=np.nan),
     )
-    members = [(cohort == site).to_numpy() for site in cohort.unique()]
-    count, mean, squares = np.stack([_sides(x[rows], values[rows]) for rows in members], axis=2)
+    count, mean, squares = _sides(x, values, pd.factorize(cohort)[0])
     with np.errstate(divide="ignore", invalid="ignore"):
         difference, error, df = (_welch if welch else _student)(count, mean, squares)
         weight = _weights(count)
@@ -102,12 +101,19 @@ def _are_binary(X: pd.DataFrame) -> np.ndarray:
     return (X.isin([0, 1]) | X.isna()).all().to_numpy()
 
 
-def _sides(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The count, mean and sum of squares of y, each as 2 (carriers, the rest) x columns."""
-    sides, centred = np.stack([x == 1, x == 0]).astype(float), y - y.mean()
-    count = sides.sum(axis=1)
-    mean = centred @ sides / count.clip(1)
-    return np.array([count, mean + y.mean(), centred**2 @ sides - count * mean**2])
+def _sides(x: np.ndarray, y: np.ndarray, cohorts: np.ndarray) -> np.ndarray:
+    """The count, mean and sum of squares of y: each 2 (carriers, the rest) x cohorts x columns."""
+    # Sparse, because matched pairs are as many cohorts as half the rows.
+    members = sparse.csr_array((np.ones(len(y)), (cohorts, np.arange(len(y)))))
+    levels = members @ y / np.bincount(cohorts)
+    centred = (y - levels[cohorts])[:, None]
+    sides = []
+    for side in (x == 1, x == 0):
+        count = members @ side
+        mean = members @ (side * centred) / count.clip(1)
+        squares = members @ (side * centred**2) - count * mean**2
+        sides.append([count, mean + levels[:, None], squares])
+    return np.stack(sides, axis=1)
 
 
 def _weights(count: np.ndarray) -> np.ndarray:

@@ -40,8 +40,8 @@ def _discordant_pairs(risks: np.ndarray, times: np.ndarray, events: np.ndarray) 
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
-    """How many values are below each, so that ties share a rank."""
-    return np.sort(values).searchsorted(values)
+    """0 for the lowest value, 1 for the next and so on; ties share a rank."""
+    return np.unique(values, return_inverse=True)[1]
 
 
 @kernel

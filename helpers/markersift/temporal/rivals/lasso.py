@@ -23,6 +23,9 @@ from markersift.temporal.rivals import group_solver
 PENALTIES = np.geomspace(1, 0.001, 52)  # as shares of the smallest penalty that selects nothing
 USUAL_END = 0.01  # below this, a path goes on only while its model is far from saturated
 TOLERANCE = 1e-3  # of the optimality conditions, relative to the penalty
+# Without a penalty the tolerance is this times the root of the units. The loss is a sum over them,
+# and its rounding hides any finer gain, so the descent would wander for thousands of steps.
+FINEST = 1e-6
 NEWCOMERS = 100  # features that may join the working set at a time, besides doubling it
 MOST_ALTERNATIONS = 20
 
@@ -53,7 +56,7 @@ class GroupFit:
         free, (_, width, units) = len(self.basis), columns.shape
         terms = np.vstack([self.basis, columns.reshape(-1, units)])
         fitted = np.vstack([self.free, start.reshape(-1, len(self.response))])
-        tolerance = max(TOLERANCE * penalty, 1e-6)
+        tolerance = max(TOLERANCE * penalty, FINEST * np.sqrt(units))
         self.converged &= group_solver.descend(
             terms, self.response, free, width, penalty, tolerance, fitted
         )
