@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from markersift.plots.style import axes
@@ -69,14 +70,16 @@ def heat_map(values: pd.DataFrame, y: pd.Series, *, by_class: bool) -> Figure:
     figure.colorbar(
         image, ax=ax, label="standard deviations", shrink=0.8, aspect=max(8 * height, 5)
     )
+    strip = {"aspect": "auto", "extent": (-0.5, len(y) - 0.5, 0, 1)}
     if by_class:
-        for number, (name, places) in enumerate(
-            pd.Series(range(len(y))).groupby(y.astype(str).to_numpy())
-        ):
-            top.bar(places, 1, 1, color=f"C{number}")
-            top.text(places.mean(), 1.2, name, ha="center", size=8, color=f"C{number}")
+        numbers, names = pd.factorize(y.astype(str), sort=True)
+        colours = to_rgba_array([f"C{number}" for number in range(len(names))])
+        top.imshow([colours[numbers]], interpolation="nearest", **strip)
+        for number, name in enumerate(names):
+            middle = np.flatnonzero(numbers == number).mean()
+            top.text(middle, 1.2, name, ha="center", size=8, color=colours[number])
     else:
-        top.imshow([y.rank()], "Greys", aspect="auto", extent=(-0.5, len(y) - 0.5, 0, 1))
+        top.imshow([y.rank()], "Greys", **strip)
         top.set_title(f"{y.name}, rising from {y.min():.3g} to {y.max():.3g}", size=8)
     top.set(ylim=(0, 1))
     top.axis("off")

@@ -7,20 +7,31 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from markersift.plots.style import axes
+from markersift.plots.style import axes, clear_keys, dots
 
 
 def components(points: pd.DataFrame, colours: list[pd.Series], named: pd.Index) -> Figure:
     """The samples on two components, once for each way to colour them."""
     figure, panels = plt.subplots(1, len(colours), figsize=(6.8, 3.6), squeeze=False, sharey=True)
     x, y = points.columns
+    style = dots(len(points), 6)
+    marks = {
+        "s": style["markersize"] ** 2,
+        "alpha": style["alpha"],
+        "rasterized": style["rasterized"],
+    }
+    if "markeredgewidth" in style:  # in a crowd, white edges would wipe out the other dots
+        marks["linewidth"] = 0
     for ax, colour in zip(panels[0], colours, strict=True):
         hue = colour if colour.nunique() > 10 and colour.dtype.kind in "iuf" else colour.astype(str)
         palette = "viridis" if hue.dtype.kind in "iuf" else None
-        sns.scatterplot(points, x=x, y=y, hue=hue, hue_order=np.unique(hue), palette=palette, ax=ax)
+        sns.scatterplot(
+            points, x=x, y=y, hue=hue, hue_order=np.unique(hue), palette=palette, ax=ax, **marks
+        )
         sns.move_legend(
             ax, "lower center", bbox_to_anchor=(0.5, 1), ncols=5, handletextpad=0, columnspacing=0.5
         )
+        clear_keys(ax.get_legend())
         for name in named:
             ax.annotate(name, tuple(points.loc[name]), (3, 3), textcoords="offset points")
     return figure

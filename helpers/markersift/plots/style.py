@@ -19,7 +19,8 @@ COLOURS += ["#999999", "#882255", "#F0E442"]
 _MORE_FONTS = ["Noto Sans CJK JP", "WenQuanYi Zen Hei", "Droid Sans Fallback", "IPAexGothic"]
 _MORE_FONTS += ["Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "PingFang SC", "Arial Unicode MS"]
 _NO_FONT = " Boxes stand for characters that no font at hand can draw; the tables have the names."
-_MOST_VECTOR_POINTS = 5_000
+MOST_VECTOR_POINTS = 5_000
+_CROWD = 1_000  # more dots than this hide each other in a panel
 _formula_label = LogFormatterMathtext.__call__
 
 
@@ -38,11 +39,30 @@ def axes(ax: Axes | None = None, size: tuple[float, float] | None = None) -> Axe
     return plt.subplots(figsize=size)[1] if ax is None else ax
 
 
+def dots(count: int, size: float, alpha: float = 1.0) -> dict[str, Any]:
+    """The style for `Axes.plot` of so many dots, of `size` points if they are few.
+
+    A crowd is drawn smaller and fainter, so that its density shows, and as a picture, so that a
+    PDF or SVG stays small.
+    """
+    style: dict[str, Any] = {"marker": "o", "linestyle": "", "markersize": size, "alpha": alpha}
+    if count > _CROWD:
+        shrink = (_CROWD / count) ** 0.25
+        style |= {"markersize": size * shrink, "alpha": alpha * shrink, "markeredgewidth": 0}
+    return style | {"rasterized": count > MOST_VECTOR_POINTS}
+
+
+def clear_keys(legend: Any) -> None:
+    """Draw a legend's dots at full size and strength, however faint those in the figure are."""
+    for key in legend.legend_handles:
+        key.set(markersize=5, alpha=1)
+
+
 def render_figure(figure: Any, formats: Sequence[str], dpi: int) -> tuple[dict[str, bytes], str]:
     """Close a figure. Return its file in each format, and a remark if a font was lacking."""
     plt.close(figure)  # or Jupyter shows it a second time
     for marks in (marks for ax in figure.axes for marks in ax.collections):
-        if max(len(marks.get_offsets()), np.size(marks.get_array())) > _MOST_VECTOR_POINTS:
+        if max(len(marks.get_offsets()), np.size(marks.get_array())) > MOST_VECTOR_POINTS:
             marks.set_rasterized(True)
     files = {kind: io.BytesIO() for kind in formats}
     figure.set_dpi(dpi)

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from markersift.plots import associations
-from markersift.plots.style import axes
+from markersift.plots.style import MOST_VECTOR_POINTS, axes
 
 if TYPE_CHECKING:
     from markersift.subsets import SubsetFit
@@ -33,7 +33,8 @@ def outcome(y: pd.Series, profile: pd.Series | None = None) -> Figure:
     panels[0].plot(grid, stats.norm.pdf(grid, y.mean(), y.std()), color="k", lw=1)
     panels[0].set(xlabel=y.name, ylabel="density")
     (normal, observed), (slope, intercept, _) = stats.probplot(y)
-    panels[1].plot(normal, observed, ".", ms=3)
+    # The dots lie along a curve, and those of its tails matter most: none is made fainter.
+    panels[1].plot(normal, observed, ".", ms=3, rasterized=len(y) > MOST_VECTOR_POINTS)
     panels[1].axline((0, intercept), slope=slope, color="k", lw=1)
     panels[1].set(xlabel="normal quantile", ylabel=y.name)
     if profile is not None:

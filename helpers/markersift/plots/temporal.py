@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 from scipy import interpolate, special
 
 from markersift.core.timing import TimeRule
-from markersift.plots.style import axes
+from markersift.plots.style import axes, clear_keys, dots
 
 MOST_PANELS = 6
 MOST_NAMED_SUBJECTS = 30
+MOST_LINES = 200  # subjects in a panel; more lines would merge into one blot
 SPLINE_PIECES = 3
 
 
@@ -44,7 +46,21 @@ def _shift(visits: pd.DataFrame, number: int) -> float:
 def _legend(ax: Axes, groups: pd.Series | None) -> None:
     if groups is not None:
         handles, labels = ax.get_legend_handles_labels()
-        ax.figure.legend(handles, labels, title=str(groups.name), loc="outside right upper")
+        title = str(groups.name)
+        clear_keys(ax.figure.legend(handles, labels, title=title, loc="outside right upper"))
+
+
+def _some_subjects(ax: Axes, visits: pd.DataFrame) -> pd.DataFrame:
+    """The visits of the subjects that get a line. If they are a sample, the panel says so."""
+    subjects = visits.subject.unique()
+    if len(subjects) <= MOST_LINES:
+        return visits
+    ax.set_title(f"thin lines: {MOST_LINES} of {len(subjects):,}, at random", loc="right", size=7)
+    # A rare group is drawn too: the groups take turns to give a subject.
+    shuffled = visits.drop_duplicates("subject").sample(frac=1, random_state=0)
+    turns = shuffled.groupby("group").cumcount()
+    drawn = shuffled.subject[turns.nsmallest(MOST_LINES).index]
+    return visits[visits.subject.isin(drawn)]
 
 
 def sampling(
@@ -72,7 +88,7 @@ def sampling(
         ax.set_ylim(0, visits.height.max() + 1)
     for number, (group, rows) in enumerate(visits.groupby("group")):
         times = rows.time + (0 if repeated else _shift(visits, number))
-        ax.plot(times, rows.height, "o", color=f"C{number}", markersize=4, label=group)
+        ax.plot(times, rows.height, color=f"C{number}", label=group, **dots(len(visits), 4))
     ax.set_ylabel("subject" if repeated else "samples")
     _label_time(ax, time)
     _legend(ax, groups)
@@ -113,17 +129,22 @@ def mean_trend(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _draw_course(ax: Axes, visits: pd.DataFrame) -> None:
+    is_repeated = not visits.subject.is_unique
+    joined = _some_subjects(ax, visits) if is_repeated else visits
+    alpha = 0.4 if len(joined) == len(visits) else 0.15
     for number, (group, rows) in enumerate(visits.groupby("group")):
         colour = f"C{number}"
-        if visits.subject.is_unique:
-            times = rows.time + _shift(visits, number)
-            ax.plot(times, rows.value, "o", color=colour, markersize=3.5, alpha=0.6)
+        if is_repeated:
+            for _, course in joined[joined.group == group].groupby("subject"):
+                ax.plot(course.time, course.value, ".-", color=colour, lw=0.5, ms=2, alpha=alpha)
         else:
-            for _, course in rows.groupby("subject"):
-                ax.plot(course.time, course.value, ".-", color=colour, lw=0.5, ms=2, alpha=0.4)
+            times = rows.time + _shift(visits, number)
+            ax.plot(times, rows.value, color=colour, **dots(len(visits), 3.5, 0.6))
         times, mean, margin = mean_trend(rows)
         ax.fill_between(times, mean - margin, mean + margin, color=colour, alpha=0.18, lw=0)
-        ax.plot(times, mean, color=colour, linewidth=2, label=group)
+        # A white edge sets the mean off from a crowd of its own colour.
+        edge = [withStroke(linewidth=3.5, foreground="white")] if len(rows) > MOST_LINES else []
+        ax.plot(times, mean, color=colour, linewidth=2, label=group, path_effects=edge, zorder=3)
 
 
 def _draw_groups(ax: Axes, visits: pd.DataFrame) -> None:
@@ -132,13 +153,12 @@ def _draw_groups(ax: Axes, visits: pd.DataFrame) -> None:
     visits = visits.assign(
         place=places + np.random.default_rng(0).uniform(-0.15, 0.15, len(places))
     )
-    for _, rows in visits[visits.subject.duplicated(keep=False)].groupby("subject"):
-        if rows.group.nunique() > 1:
-            ax.plot(
-                *rows.sort_values("place")[["place", "value"]].T.to_numpy(), color="0.8", lw=0.5
-            )
+    in_several = visits.groupby("subject").group.transform("nunique") > 1
+    for _, rows in _some_subjects(ax, visits[in_several]).groupby("subject"):
+        ends = rows.sort_values("place")
+        ax.plot(ends.place, ends.value, color="0.8", lw=0.5)
     for number, (_, rows) in enumerate(visits.groupby("group")):
-        ax.plot(rows.place, rows.value, "o", color=f"C{number}", markersize=3.5, alpha=0.6)
+        ax.plot(rows.place, rows.value, color=f"C{number}", **dots(len(visits), 3.5, 0.6))
         lines = {"medianprops": {"color": "black"}, "showfliers": False, "showcaps": False}
         ax.boxplot(rows.value, positions=[number], widths=0.55, **lines)  # type: ignore[arg-type]
     ax.set_xticks(range(len(names)), names, rotation=30 * (sum(map(len, names)) > 28))
@@ -188,9 +208,8 @@ def against_target(
     visits = _visits(values.index, None, None, groups)
     for ax, column in _panels(values):
         for group, rows in visits.groupby("group"):
-            ax.plot(
-                y.iloc[rows.index], column.iloc[rows.index], "o", ms=3.5, alpha=0.6, label=group
-            )
+            style = dots(len(visits), 3.5, 0.6)
+            ax.plot(y.iloc[rows.index], column.iloc[rows.index], label=group, **style)
         ax.set_xlabel(str(y.name))
     _legend(ax, groups)
     return ax.figure.figure

@@ -13,10 +13,11 @@ from markersift.core.wording import counted
 from markersift.evidence.correction import exact_interval
 from markersift.evidence.crossvalidation import HeldOut
 from markersift.evidence.scores import log_odds, one_setting
-from markersift.plots.style import axes
+from markersift.plots.style import axes, dots
 
 IDEAL: dict[str, Any] = {"color": "0.55", "linestyle": ":", "zorder": 0}
 SQUARE: dict[str, Any] = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02), "aspect": 1}
+MOST_TICKS = 1_000  # for censored subjects; more would only thicken the curves
 
 
 def _once(held_out: HeldOut) -> np.ndarray:
@@ -65,10 +66,16 @@ def observed_against_predicted(held_out: HeldOut, *, ax: Axes | None = None) -> 
     """A dot for each unit; on the dotted line the prediction is right."""
     ax, once, name = axes(ax, (5.2, 3.4)), _once(held_out), held_out.outcome.name
     predicted = one_setting(held_out).scores[0, once, 0]
-    ax.scatter(predicted, held_out.target[once], s=14, alpha=0.6, linewidths=0)
-    ax.axline((predicted[0],) * 2, slope=1, **IDEAL)
+    style = dots(len(once), 3.75, 0.6) | {"markeredgewidth": 0}
+    ax.plot(predicted, held_out.target[once], **style)
+    ax.axline((predicted[0],) * 2, slope=1, **IDEAL | {"color": "0.3", "zorder": 3})
     ax.set(xlabel=f"predicted {name}", ylabel=f"observed {name}")
     return ax
+
+
+def _has_ticks(held_out: HeldOut) -> bool:
+    censored = held_out.target[_once(held_out), 1] == 0
+    return bool(censored.sum() <= MOST_TICKS)
 
 
 def kaplan_meier(held_out: HeldOut, *, ax: Axes | None = None) -> Axes:
@@ -87,7 +94,8 @@ def kaplan_meier(held_out: HeldOut, *, ax: Axes | None = None) -> Axes:
         name = f"{names[group]} risk" if thirds.nunique() > 1 else "all"
         label = f"{name}: {counted(int(events.sum()), 'event')} in {len(times):,}"
         ax.step([0, *steps], [1, *alive], where="post", color=colour, label=label)
-        ax.plot(times[events == 0], alive[step[events == 0]], "|", color=colour, ms=4)
+        if _has_ticks(held_out):
+            ax.plot(times[events == 0], alive[step[events == 0]], "|", color=colour, ms=4)
         if isinstance(outcome, Survival) and outcome.grid:
             at = np.linspace(0, min(steps[-1], outcome.grid[-1]), 100)
             ax.plot(at, outcome.survival(risks[thirds == group], at).mean(), ":", color=colour)
@@ -112,13 +120,20 @@ def performance(held_out: HeldOut) -> Axes:
 def caption(held_out: HeldOut) -> str:
     """The caption of `performance`."""
     if isinstance(held_out.outcome, Survival):
-        dotted = " Dotted curves are the model's predictions." * bool(held_out.outcome.grid)
-        return f"Kaplan-Meier curves by predicted risk. Ticks mark censored subjects.{dotted}"
+        sentences = ["Kaplan-Meier curves by predicted risk."]
+        if _has_ticks(held_out):
+            sentences.append("Ticks mark censored subjects.")
+        if held_out.outcome.grid:
+            sentences.append("Dotted curves are the model's predictions.")
+        return " ".join(sentences)
     if not held_out.outcome.categorical:
         return "Observed against predicted values. On the dotted line the prediction is right."
-    dot = "; the dot is the threshold fixed in training" * (held_out.scores.shape[2] == 2)
-    left = f"The ROC curve, on the left{dot}. " * bool(np.ptp(held_out.target))
-    return f"{left}Calibration, with 95% intervals: on the dotted line the probabilities are right."
+    right = "Calibration, with 95% intervals: on the dotted line the probabilities are right."
+    if np.ptp(held_out.target) == 0:
+        return right
+    if held_out.scores.shape[2] == 2:
+        return f"The ROC curve, on the left; the dot is the threshold fixed in training. {right}"
+    return f"The ROC curve, on the left. {right}"
 
 
 def effects(table: pd.DataFrame, *, top: int = 12, ax: Axes | None = None) -> Axes:
