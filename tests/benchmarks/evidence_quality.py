@@ -6,6 +6,7 @@ The parts are noise, new_designs and classes. The last needs `markersift fetch a
 import sys
 from pathlib import Path
 
+import claims
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -18,6 +19,16 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "temporal"))
 import designs
 
 METHODS = ["ses", "published_ses", "bagged_ses", "lasso"]
+STUDIES = 40  # of noise, for each design
+# From docs/evidence.md. On noise, the most by which a method beats the baseline: in points, and in
+# percent of its error. Then the percent correct of the baseline, METHODS and the predictor.
+MOST_POINTS, MOST_PERCENT = 2, 1
+CORRECT = {
+    ("leukaemia", None): (53, 81, 87, 90, 88, 90),
+    ("flu_challenge", "symptoms"): (53, 98, 86, 96, 99, 100),
+    ("flu_brain", "sex"): (55, 100, 100, 100, 98, 100),
+    ("liver_toxicity", "dose"): (25, 86, 82, 90, 85, 85),
+}
 
 
 def row(*cells):
@@ -46,10 +57,29 @@ def stacked(studies, **options):
     return pd.concat(tables, keys=range(len(tables)), names=["target"])
 
 
+def claim_no_gain(design, scores, is_error):
+    """`scores` has a row for each study of noise, and a column for the baseline and each method."""
+    for method in scores.columns.drop("baseline"):
+        gains, documented = scores[method] - scores["baseline"], MOST_POINTS
+        if is_error:
+            gains, documented = -100 * gains / scores["baseline"].mean(), MOST_PERCENT
+        name = f"gain on noise, {design}, {method}"
+        claims.at_most(name, gains.mean(), documented, error=claims.mean_error(gains))
+
+
 def noise():
-    header("pure noise, 40 studies", "measure", "baseline", *METHODS, "lasso, uncorrected", "goal")
+    header(
+        f"pure noise, {STUDIES} studies",
+        "measure",
+        "baseline",
+        *METHODS,
+        "lasso, uncorrected",
+        "goal",
+    )
     for scenario in SCENARIOS:
-        table = stacked(small_study(scenario, effect=0, seed=seed) for seed in range(1000, 1040))
+        seeds = range(1000, 1000 + STUDIES)
+        table = stacked(small_study(scenario, effect=0, seed=seed) for seed in seeds)
+        claim_no_gain(scenario, table["estimate"].unstack(), scenario.startswith("temporal"))
         scores = table["estimate"].unstack().assign(raw=table["uncorrected"].xs("lasso", level=1))
         measure, goal = "percent correct", "45 to 55"
         if scenario.startswith("temporal"):
@@ -60,29 +90,32 @@ def noise():
 
 
 def new_designs():
-    header("null designs, 40 studies", "measure", "baseline", "ses", "predictor")
+    header(f"null designs, {STUDIES} studies", "measure", "baseline", "ses", "predictor")
     for name in ("pairs", "crossover", "litters", "courses", "specimens", "time_as_target"):
-        studies = [getattr(designs, name)(np.random.default_rng(seed))[0] for seed in range(40)]
+        studies = [
+            getattr(designs, name)(np.random.default_rng(seed))[0] for seed in range(STUDIES)
+        ]
         found = [ms.compare_temporal(**each, methods=["ses", ms.predictor]) for each in studies]
-        row(
-            name, found[0].metric, *np.mean([each.to_frame()["estimate"] for each in found], axis=0)
-        )
+        scores = pd.DataFrame([each.to_frame()["estimate"] for each in found])
+        row(name, found[0].metric, *scores.mean())
+        claim_no_gain(name, scores, found[0].metric == "MSPE")
 
 
 def classes():
     header("percent correct (features)", "baseline", *METHODS, "predictor")
-    for name, target in [
-        ("leukaemia", None),
-        ("flu_challenge", "symptoms"),
-        ("flu_brain", "sex"),
-        ("liver_toxicity", "dose"),
-    ]:
+    for (name, target), documented in CORRECT.items():
         study = ms.data.load_study(name, target=target, kind="classes")
         table = ms.compare_temporal(study, methods=[*METHODS, ms.predictor], repeats=3).to_frame()
         row(
             f"{name}, {study.y.name}",
             *(f"{r.estimate:.1f} ({r.features:,.1f})" for r in table.itertuples()),
         )
+        # Other folds move each of the three splits by about one subject's worth.
+        error = 100 / (study.design.groups.max() + 1) / np.sqrt(3)
+        for (method, correct), stated in zip(table["estimate"].items(), documented, strict=True):
+            claims.close_to(
+                f"percent correct, {name}, {method}", correct, stated, error=error, rounding=0.5
+            )
 
 
 def main(names=()):
@@ -90,6 +123,7 @@ def main(names=()):
     with threadpool_limits(1):
         for name in names or parts:
             parts[name]()
+    claims.finish()
 
 
 if __name__ == "__main__":

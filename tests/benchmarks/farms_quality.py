@@ -1,12 +1,13 @@
 """FARMS's BIC against its rivals', and what the default selects from noise and from a known truth.
 
-    python tests/benchmarks/farms_quality.py [FIRST_SEED]
+    python tests/benchmarks/farms_quality.py [FIRST_SEED] [RUNS]
 
 Needs the `benchmark` extra and `markersift fetch hiv_resistance`.
 """
 
 import sys
 
+import claims
 import numpy as np
 import pandas as pd
 from farms_speed import COHORT, abess, studies
@@ -16,7 +17,23 @@ from markersift.core.roles import as_study
 from markersift.data import load_cohort
 from markersift.subsets import cross_validate, simulate_cohort, stepwise
 
-DRAWS = 300
+# From docs/farms.md.
+BETTER = {"abess": 27, "stepwise": 12, "published": 9}  # the studies in which our BIC is lower
+EMPTY = {"Gaussian": 0.987, "any other": 0.97}
+EMPTY_BY_OUTCOME = {
+    "two classes": 0.995,
+    "survival": 1.0,
+    "40% censored": 1.0,
+    "three rows a subject": 0.97,
+}
+TRUE_AND_FALSE = {"default": (5.5, 0.3), "BIC": (8.4, 5.6)}
+SETS_WITH_A_CAUSE = 0.97
+SECOND_COHORT = {"R2 in a second cohort": 0.14, "R2 held out in the first": 0.11}
+
+
+def claim_share(name, flags, documented):
+    error = claims.share_error(documented, len(flags))
+    claims.at_least(name, np.mean(flags), documented, error=error)
 
 
 def bic(X, y):
@@ -45,6 +62,11 @@ def against_rivals(seed):
                 f"| BIC, {group} | {table['ours'].mean():.2f} | {rival} {table[rival].mean():.2f} "
                 f"| better {(gap > 1e-6).sum()}, worse {(gap < -1e-6).sum()} | never worse |"
             )
+    table = pd.DataFrame([row for rows in results.values() for row in rows])
+    for rival, documented in BETTER.items():
+        gap = table[rival] - table["ours"]
+        claims.at_most(f"studies with a worse BIC than {rival}", (gap < -1e-6).sum(), 0)
+        claim_share(f"share with a better BIC than {rival}", gap > 1e-6, documented / len(table))
 
 
 def null_outcomes(y, rng):
@@ -66,11 +88,11 @@ def null_designs(seed):
         yield f"simulated {subjects}", cohort.X[cohort.blocks["peptides"]], cohort.y
 
 
-def on_noise(seed):
+def on_noise(seed, draws):
     rng = np.random.default_rng(seed)
     for name, X, y in null_designs(seed):
         X, empty = X.to_numpy(dtype=float), {}
-        for _ in range(DRAWS):
+        for _ in range(draws):
             for kind, (noise, goal) in null_outcomes(y, rng).items():
                 unguarded = not farms(X, noise, guard=False).selected
                 # The guard only ever looks at a model that is not empty.
@@ -79,6 +101,8 @@ def on_noise(seed):
         for (kind, goal), flags in empty.items():
             ours, plain = 100 * np.mean(flags, axis=0)
             print(f"| empty, {name}, {kind} | {ours:.1f}% | no guard {plain:.1f}% | | {goal}% |")
+            documented = EMPTY.get(kind, EMPTY["any other"])
+            claim_share(f"empty, {name}, {kind}", np.array(flags)[:, 0], documented)
 
 
 def on_planted_truth(seed):
@@ -96,12 +120,17 @@ def on_planted_truth(seed):
         holds += [not truth.isdisjoint(members) for members in sets[len(holds) :]]
     size = np.median(list(map(len, sets)))
     print(f"| equivalent sets with a cause | {np.mean(holds):.0%}, median size {size:g} | | | |")
+    claim_share("equivalent sets with a cause", holds, SETS_WITH_A_CAUSE)
     for name, pairs in counts.items():
         true, false = np.mean(pairs, axis=0)
         print(f"| joint model, 10 planted, {name} | {true:.1f} true, {false:.1f} false | | | |")
+    for name, (true, false) in TRUE_AND_FALSE.items():
+        trues, falses = np.transpose(counts[name])
+        claims.at_least(f"true, {name}", trues.mean(), true, error=claims.mean_error(trues))
+        claims.at_most(f"false, {name}", falses.mean(), false, error=claims.mean_error(falses))
 
 
-def on_other_outcomes(seed, draws=200):
+def on_other_outcomes(seed, draws):
     """What is selected from noise; and the estimate of an effect of 1 with 40% under a limit."""
     rng, found = np.random.default_rng(seed), {}
     X = pd.read_csv(COHORT.with_name("cohort_236.csv.gz")).filter(like="OLP").to_numpy(dtype=float)
@@ -124,6 +153,8 @@ def on_other_outcomes(seed, draws=200):
             found.setdefault(f"effect of 1, fitted as {kind}", []).append(fit.effects.iloc[0])
     for name, values in found.items():
         print(f"| {name} | {np.mean(values):.3f} | | | |")
+    for name, documented in EMPTY_BY_OUTCOME.items():
+        claim_share(f"empty, {name}", found[f"share empty, {name}"], documented)
 
 
 def in_a_second_cohort(seed):
@@ -138,15 +169,19 @@ def in_a_second_cohort(seed):
     print(
         "| R2 in a second cohort | {:.3f} | held out {:.3f} | | |".format(*np.mean(pairs, axis=0))
     )
+    for (name, documented), values in zip(SECOND_COHORT.items(), np.transpose(pairs), strict=True):
+        error = claims.mean_error(values)
+        claims.close_to(name, values.mean(), documented, error=error, rounding=0.005)
 
 
-def main(seed=1000):
+def main(seed=1000, runs=300):
     print("| job | ours | peer | ratio | goal |\n|---|---|---|---|---|")
     against_rivals(seed)
     on_planted_truth(seed)
-    on_noise(seed)
-    on_other_outcomes(seed)
+    on_noise(seed, runs)
+    on_other_outcomes(seed, 2 * runs // 3)
     in_a_second_cohort(seed)
+    claims.finish()
 
 
 if __name__ == "__main__":

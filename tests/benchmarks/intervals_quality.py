@@ -6,6 +6,7 @@ the interval should hold the score of the model of the whole study on hundreds o
 
 import sys
 
+import claims
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -23,6 +24,15 @@ SELECTORS = {
     "predictor": ms.predictor,
 }
 FIRST_SEED = 1000  # the seeds below this served to choose the method
+# The coverage in docs/validation.md, in percent: for each of SELECTORS in small studies, the least
+# with other sizes, and the least for the scores and for the calibration slope.
+SMALL = {
+    "temporal-longitudinal": (98.5, 97, 98.5),
+    "temporal-distinct": (96.5, 92, 98),
+    "static-longitudinal": (99.5, 99.5, 99.5),
+    "static-distinct": (100, 99.5, 99.5),
+}
+OTHER_SIZES, MAIN_SCORES, SLOPE = 94, 95, 57
 
 
 def two_cohorts(scenario, subjects, effect, seed):
@@ -61,6 +71,12 @@ def summary(rows, keys):
     means = table.groupby(keys, sort=False)[["covered", "below", "above"]].mean()
     medians = table.groupby(keys, sort=False)[["low", "truth", "high"]].median()
     print(means.join(medians).to_string(float_format="{:.3g}".format), flush=True)
+    return table.groupby(keys, sort=False)["covered"]
+
+
+def claim_coverage(case, covered, documented):
+    error = 100 * claims.share_error(documented / 100, len(covered))
+    claims.at_least(f"coverage, {case}", covered.mean(), documented, error=error)
 
 
 def errors(designs, studies):
@@ -69,18 +85,23 @@ def errors(designs, studies):
         for name, held_out, new in trials(*design, studies, SELECTORS):
             found = estimate(held_out)
             rows.append((*design, name, found.low, found.high, new.losses.mean()))
-    summary(rows, ["scenario", "subjects", "effect", "method"])
+    return summary(rows, ["scenario", "subjects", "effect", "method"])
 
 
 def small(studies):
-    errors([(name, 17 if name.endswith("longitudinal") else 30, 1) for name in SCENARIOS], studies)
+    designs = [(name, 17 if name.endswith("longitudinal") else 30, 1) for name in SCENARIOS]
+    for (scenario, _, _, method), covered in errors(designs, studies):
+        documented = dict(zip(SELECTORS, SMALL[scenario], strict=True))
+        claim_coverage(f"{scenario}, {method}", covered, documented[method])
 
 
 def sizes(studies):
     distinct = [(20, 1), (45, 1), (60, 0.5), (100, 1), (30, 0)]
     designs = [(name, *each) for name in SCENARIOS[1::2] for each in distinct]
     designs += [(name, *each) for name in SCENARIOS[::2] for each in [(10, 1), (40, 0.5)]]
-    errors([*designs, ("survival", 60, 1), ("survival", 150, 1)], studies)
+    designs += [("survival", 60, 1), ("survival", 150, 1)]
+    for case, covered in errors(designs, studies):
+        claim_coverage(", ".join(map(str, case)), covered, OTHER_SIZES)
 
 
 def all_scores(studies):
@@ -94,7 +115,10 @@ def all_scores(studies):
             truth = scores.score_table(new)["estimate"]
             for score, row in scores.score_table(held_out).iterrows():
                 rows.append((design[0], name, score, row.low, row.high, truth.get(score)))
-    summary(rows, ["scenario", "method", "score"])
+    documented = dict.fromkeys(["AUC", "R²", "C-index"], MAIN_SCORES) | {"Calibration slope": SLOPE}
+    for (scenario, method, score), covered in summary(rows, ["scenario", "method", "score"]):
+        if score in documented:
+            claim_coverage(f"{scenario}, {method}, {score}", covered, documented[score])
 
 
 if __name__ == "__main__":
@@ -102,3 +126,4 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         for part in parts or ["small"]:
             {"small": small, "sizes": sizes, "scores": all_scores}[part](int(count))
+    claims.finish()
