@@ -13,7 +13,8 @@ from markersift.evidence.crossvalidation import HeldOut
 from markersift.evidence.resampling import batches, bootstrap_counts
 
 TAIL = 0.025  # intervals are at 95%
-DRAWS = 1000
+DRAWS = 1000  # of the bootstrap: 25 then lie beyond each end, and the seed hardly matters
+RANDOM_RANKING = 0.5  # the share of pairs that a useless risk score puts in the wrong order
 # In a small study the final model may have found what its folds missed. Its loss can be lower by
 # this many times (held-out loss - training loss) / sqrt(subjects). The value is from simulations.
 LUCK = 3.0
@@ -133,7 +134,7 @@ def _worst_loss(held_out: HeldOut) -> float:
     """A squared error has no limit, a class can be wrong, and a risk can be ranked at random."""
     if isinstance(held_out.outcome, Numeric):
         return np.inf
-    return 1.0 if held_out.outcome.categorical else 0.5
+    return 1.0 if held_out.outcome.categorical else RANDOM_RANKING
 
 
 def mean_variance(losses: np.ndarray, groups: np.ndarray) -> float:

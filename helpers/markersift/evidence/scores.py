@@ -19,6 +19,7 @@ from markersift.core.outcomes.concordance import discordance
 from markersift.core.study import Study
 from markersift.core.wording import decimal, listed, percent, proportion
 from markersift.evidence.correction import (
+    RANDOM_RANKING,
     TAIL,
     TrainingLoss,
     fold_variance,
@@ -113,7 +114,7 @@ def _class_scores(held_out: HeldOut) -> dict[str, Score]:
         for risks, members in odds.values()
     ]
     found = {
-        "AUC": Score(np.mean(misranked, axis=0), 0.5),
+        "AUC": Score(np.mean(misranked, axis=0), RANDOM_RANKING),
         "Percent correct": Score(errors, shown=held_out.outcome.in_metric),
     }
     for name, (_, members) in odds.items():
@@ -140,7 +141,7 @@ def _numeric_scores(held_out: HeldOut) -> dict[str, Score]:
 
 def _scores(held_out: HeldOut) -> dict[str, Score]:
     if isinstance(held_out.outcome, Survival):
-        return {"C-index": Score(held_out.losses[:, 0], 0.5)}
+        return {"C-index": Score(held_out.losses[:, 0], RANDOM_RANKING)}
     found = (_class_scores if held_out.outcome.categorical else _numeric_scores)(held_out)
     return {name: score for name, score in found.items() if not np.isnan(score.losses).all()}
 
@@ -248,7 +249,7 @@ def _intercept(outcome: Any, linear: np.ndarray, target: np.ndarray) -> float:
         return np.nan
     from scipy.optimize import brentq
 
-    reach = np.abs(linear).max() + 30
+    reach = np.abs(linear).max() + 30  # so far off, every probability is next to 0 or to 1
     return brentq(lambda shift: special.expit(linear + shift).sum() - target.sum(), -reach, reach)
 
 

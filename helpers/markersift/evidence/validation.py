@@ -17,7 +17,13 @@ from markersift.evidence.correction import TAIL
 from markersift.evidence.crossvalidation import HeldOut
 from markersift.evidence.scores import COLUMNS, describe, predictions_of, score_table
 
-FEWEST_SUBJECTS = 4  # for scores
+# For scores. The jackknife leaves one out, and a line through fewer than three fits perfectly.
+FEWEST_SUBJECTS = 4
+FAR_SHIFT = 1  # training SDs; the typical new sample then lies beyond five in six training samples
+# A file is the training file if its means and SDs are closer than a separate cohort's come this
+# often, and its size differs by at most this share, as when a few samples were dropped.
+BY_COINCIDENCE, MOST_SIZE_CHANGE = 1e-4, 0.1
+MOST_FREEDOM = 6  # features are correlated, so the means and SDs of many count as few
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,8 +75,9 @@ class Validation:
         sizes = self.shift["shift"].dropna().abs()
         if not len(sizes):
             return "the model has no measured features"
+        moved = (sizes > FAR_SHIFT).sum()
         return (
-            f"{(sizes > 1).sum():,} of {counted(len(sizes), 'feature')} moved by more than one "
+            f"{moved:,} of {counted(len(sizes), 'feature')} moved by more than one "
             f"training SD; the median shift is {decimal(sizes.median())} SD"
         )
 
@@ -147,9 +154,9 @@ def _is_training(shift: pd.DataFrame, trained_on: int, samples: int) -> bool:
     shift = shift.dropna()
     widened = shift["new sd"] / shift["training sd"] - 1
     squares = (shift["shift"] ** 2 + 2 * widened**2).mean() / 2 / (1 / trained_on + 1 / samples)
-    freedom = min(2 * len(shift), 6)  # features are correlated, so many count as few
-    is_close = squares * freedom < special.chdtri(freedom, 1 - 1e-4)
-    return bool(is_close and abs(samples - trained_on) <= 0.1 * trained_on)
+    freedom = min(2 * len(shift), MOST_FREEDOM)
+    is_close = squares * freedom < special.chdtri(freedom, 1 - BY_COINCIDENCE)
+    return bool(is_close and abs(samples - trained_on) <= MOST_SIZE_CHANGE * trained_on)
 
 
 def _effects(model: Model, study: Study) -> pd.DataFrame:

@@ -122,6 +122,7 @@ def _p_values(
     def cells(both: np.ndarray) -> np.ndarray:
         return np.array([both, first - both, second - both, total - first - second + both])
 
+    # Counts are whole numbers, so each is moved half a case towards what is expected.
     corrected = both - (both - expected).clip(-0.5, 0.5)
     statistic = 2 * rel_entr(cells(corrected), cells(expected).clip(min=1e-9)).sum(axis=0)
     return chdtrc(1, statistic.clip(min=0))

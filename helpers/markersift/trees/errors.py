@@ -11,6 +11,11 @@ from scipy.special import expit, logit
 from markersift.trees.counts import Events
 from markersift.trees.tree import Seed, Tree, from_the_leaves
 
+HALF_A_CASE = 0.5  # imagined either way, to keep each probability off 0 and 1
+# So many more are imagined for each error rate. They favour small rates where the data cannot
+# tell, as among independent events.
+CORRECT_CALLS = 5
+
 
 @dataclass(frozen=True, repr=False)
 class TreeWithErrors(Tree):
@@ -50,9 +55,7 @@ def fit_errors(tree: Tree, events: Events) -> TreeWithErrors:
     present, known = patterns.present.T, patterns.known_cells.T
     parent = {name: tree.parent.get(name) for name in names}  # unseen events hang from the root
     row = {name: place for place, name in enumerate((*names, None))}
-    # Half a case either way keeps each probability off 0 and 1. Five correct calls more favour
-    # small error rates where the data cannot tell, as among independent events.
-    prior_hits, prior_trials = 0.5, np.array([1.0] * len(names) + [6.0, 6.0])
+    prior_trials = 2 * HALF_A_CASE + np.array([0] * len(names) + [CORRECT_CALLS] * 2)
 
     def model(logits: np.ndarray) -> TreeWithErrors:
         *edges, false_positive, false_negative = expit(logits).tolist()
@@ -70,9 +73,9 @@ def fit_errors(tree: Tree, events: Events) -> TreeWithErrors:
         of_parents, true = true[[row[above] for above in parent.values()]], true[:-1]
         errors = [((1 - true) * present).sum(axis=0), (true * (known & ~present)).sum(axis=0)]
         calls = [((1 - true) * known).sum(axis=0), (true * known).sum(axis=0)]
-        hits = np.vstack([true, *errors]) @ copies + prior_hits
+        hits = np.vstack([true, *errors]) @ copies + HALF_A_CASE
         trials = np.vstack([of_parents, *calls]) @ copies + prior_trials
-        log_prior = prior_hits * logits.sum() + prior_trials @ np.log1p(-rates)
+        log_prior = HALF_A_CASE * logits.sum() + prior_trials @ np.log1p(-rates)
         return -if_present[-1] @ copies - log_prior, rates * trials - hits
 
     start = logit(np.clip([*(tree.probability.get(n, 0) for n in names), 0.02, 0.05], 0.01, 0.95))

@@ -11,11 +11,17 @@ from markersift.evidence.resampling import unit_folds
 from markersift.trees.counts import check_events
 from markersift.trees.fitting import fit_tree
 from markersift.trees.mixture import fit_mixture
-from markersift.trees.network import fit_network
+from markersift.trees.network import FOLDS, fit_network
 from markersift.trees.tree import Tree
+
+CLEAR_GAIN = 2  # standard errors; a smaller gain over independent events is often chance
+# A log-likelihood per sample that is 1% in probability. In a large study a richer model can win
+# by less than this, and still by many standard errors.
+NEGLIGIBLE = 0.01
 
 
 def _fit_independent(events: pd.DataFrame) -> Tree:
+    # Half a case either way, so that no held-out sample is impossible.
     rates = (events.sum() + 0.5) / (events.count() + 1)
     return Tree(dict.fromkeys(events), rates.to_dict())
 
@@ -31,7 +37,7 @@ def compare_models(events: Any, *, trees: int = 1, seed: int = 0) -> pd.DataFram
     check_number("seed", seed, 0, whole=True)
     table = as_table(events, "events")
     present = check_events(table).present
-    folds = unit_folds(np.arange(len(table)), 5, np.random.default_rng(seed))
+    folds = unit_folds(np.arange(len(table)), FOLDS, np.random.default_rng(seed))
     # A mixture ignores an event that its training samples lack, which would flatter it.
     table = table.loc[:, np.all([present[rows].any(axis=0) for rows, _ in folds], axis=0)]
     if table.empty:
@@ -48,10 +54,10 @@ def compare_models(events: Any, *, trees: int = 1, seed: int = 0) -> pd.DataFram
             probability = fit(table.iloc[training]).pattern_probability(table.iloc[held_out])
             scores.loc[held_out, name] = np.log(probability.to_numpy())
     gain = scores.sub(scores.independent, axis=0)
-    clear = scores.loc[:, gain.mean() > 2 * gain.sem()]
+    clear = scores.loc[:, gain.mean() > CLEAR_GAIN * gain.sem()]
     supported = "independent"
     if not clear.empty:
         shortfall = clear.rsub(clear[clear.mean().idxmax()], axis=0)
-        supported = (shortfall.mean() <= shortfall.sem().clip(lower=0.01)).idxmax()
+        supported = (shortfall.mean() <= shortfall.sem().clip(lower=NEGLIGIBLE)).idxmax()
     result = {"log_likelihood": scores.mean(), "gain": gain.mean(), "standard_error": gain.sem()}
     return pd.DataFrame(result).assign(supported=scores.columns == supported)

@@ -15,6 +15,11 @@ from markersift.trees.fitting import tree_from_counts
 from markersift.trees.tree import Tree, log_probabilities
 
 MAX_ROUNDS = 1000
+# A round can lose likelihood and a later one regain it. So EM stops only after this many rounds
+# in a row that gain less than this.
+PATIENCE, LEAST_GAIN = 5, 1e-6
+# A pattern's first weights, against 1 more for its nearest tree. EM never raises a share of 0.
+FIRST_STAR, FIRST_TREE = 0.2, 0.05
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,7 +102,8 @@ def _first_shares(
     centres = patterns.present[rng.choice(len(copies), trees, p=copies / copies.sum())]
     distance = (centres[:, None] != patterns.present).sum(axis=2)
     distance = distance + rng.random(distance.shape)
-    shares = np.vstack([np.full(len(copies), 0.2), 0.05 + (distance == distance.min(axis=0))])
+    is_nearest = distance == distance.min(axis=0)
+    shares = np.vstack([np.full(len(copies), FIRST_STAR), FIRST_TREE + is_nearest])
     return shares / shares.sum(axis=0)
 
 
@@ -123,10 +129,10 @@ def _climb(
         joint += np.log(weights)[:, None]
         total = np.logaddexp.reduce(joint, axis=0)
         shares, log_likelihood = np.exp(joint - total), float(total @ copies)
-        stalled = 0 if log_likelihood > best + 1e-6 else stalled + 1
+        stalled = 0 if log_likelihood > best + LEAST_GAIN else stalled + 1
         if log_likelihood > best:
             best, best_components, best_weights = log_likelihood, components, weights
-        if stalled == 5:
+        if stalled == PATIENCE:
             break
     order = [0, *(1 + np.argsort(-best_weights[1:], kind="stable"))]
     edges = sum(len(tree.parent) for tree in best_components[1:])
@@ -136,5 +142,5 @@ def _climb(
         tuple(best_weights[order].tolist()),
         best,
         parameters * math.log(copies.sum()) - 2 * best,
-        converged=stalled == 5,
+        converged=stalled == PATIENCE,
     )

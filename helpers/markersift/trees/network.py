@@ -12,7 +12,9 @@ from markersift.evidence.resampling import unit_folds
 from markersift.trees.counts import check_events, event_index, named_events
 from markersift.trees.hazards import StateSpace
 
-PENALTIES = (18.0, 6.0, 2.0, 1.0)  # each is divided by the number of samples
+# From one that suits noise to one that suits strong effects. Each is divided by the samples.
+PENALTIES = (18.0, 6.0, 2.0, 1.0)
+FOLDS = 5  # each fit then has most of the samples, and five fits are cheap
 SMOOTHING = 0.001  # sqrt(t^2 + SMOOTHING) is an absolute value that has a gradient at 0
 BASE_RATE_VARIANCE = 25.0  # a weak prior, so that an event never seen keeps a finite rate
 
@@ -84,7 +86,7 @@ def fit_network(events: Any, *, penalty: float | None = None, seed: int = 0) -> 
 def cross_validated_penalty(space: StateSpace, rng: np.random.Generator) -> float:
     """Lower the penalty for as long as the held-out likelihood rises."""
     samples = len(space.which)
-    folds = unit_folds(np.arange(samples), 5, rng) if samples > 1 else []
+    folds = unit_folds(np.arange(samples), FOLDS, rng) if samples > 1 else []
     training = [np.bincount(space.which[rows], minlength=len(space.copies)) for rows, _ in folds]
     thetas: list[np.ndarray | None] = [None] * len(folds)
     best, best_score = PENALTIES[0], -np.inf

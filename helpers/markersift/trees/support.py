@@ -16,8 +16,9 @@ from markersift.trees.fitting import ROOT, UNSEEN, best_parents, tree_from_count
 from markersift.trees.selection import Rule, find_rule
 from markersift.trees.tree import Tree
 
-CELLS_AT_ONCE = 4_000_000
-FIRM = 0.7  # the bootstrap support that a claim needs
+CELLS_AT_ONCE = 4_000_000  # this bounds memory, and changes no result
+# The bootstrap support that a claim needs. Between two equally likely parents, each gets half.
+FIRM = 0.7
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -16,7 +16,7 @@ from markersift.core.wording import counted
 from markersift.data import load_cohort, load_study
 from markersift.evidence.resampling import study_folds
 from markersift.evidence.scores import describe
-from markersift.evidence.validation import Validation
+from markersift.evidence.validation import FAR_SHIFT, Validation
 from markersift.notebook.report import Report
 from markersift.notebook.sections.study import label
 from markersift.plots import validation as plots
@@ -28,6 +28,10 @@ EXAMPLE = (
 )
 CHANCE = {"AUC": 0.5, "C-index": 0.5, "R²": 0.0}
 CALIBRATED = {"Calibration intercept": 0.0, "Calibration slope": 1.0}
+# The weightiest effects are checked, and a few weak ones may turn by chance.
+CHECKED_EFFECTS, LEAST_SAME_DIRECTION = 10, 0.8
+MOST_MOVED = 0.2  # the share of features with a far shift; more suggests another assay
+FEWEST_FOR_SHIFT = 10  # the means of fewer samples lie a whole SD off by chance
 
 
 def load(report: Report, parameters: Mapping[str, Any]) -> tuple[Model, Study]:
@@ -113,13 +117,13 @@ def _checks(result: Validation) -> dict[str, tuple[bool | None, str]]:
         checks["Predicts"] = (bool(table.low[main] > CHANCE[main]), describe(table))
     if names := [name for name in CALIBRATED if name in table.index]:
         checks["Calibrated"] = (_is_calibrated(table.loc[names]), describe(table, *names))
-    if len(same := result.effects.get("same direction", pd.Series()).head(10)):
+    if len(same := result.effects.get("same direction", pd.Series()).head(CHECKED_EFFECTS)):
         detail = f"{same.sum()} of the {counted(len(same), 'weightiest effect')}"
-        checks["Effects keep their direction"] = (bool(same.mean() >= 0.8), detail)
+        checks["Effects keep their direction"] = (bool(same.mean() >= LEAST_SAME_DIRECTION), detail)
     moved = result.shift["shift"].dropna().abs()
-    if len(moved) and len(result.predictions) >= 10:  # fewer samples differ by chance
+    if len(moved) and len(result.predictions) >= FEWEST_FOR_SHIFT:
         checks["Features are comparable"] = (
-            bool((moved > 1).mean() < 0.2),
+            bool((moved > FAR_SHIFT).mean() < MOST_MOVED),
             result.describe_shift(),
         )
     return {"Predicts": (None, "not scored")} | checks

@@ -13,13 +13,16 @@ from scipy.special import betainc, betaln, expit, softmax
 from markersift.trees.counts import Counts, most_frequent, ratio
 from markersift.trees.selectors.registry import Verdict, selector
 
-MOST_EVENTS = 15
+MOST_EVENTS = 15  # a larger tree is hard to read
+# Edge probabilities are Beta(2, 2). A uniform prior would take the rarest noise for events.
+EDGE_SHAPE = 2
 # A child's rate without its parent is Beta(1, b), from next to nothing up to a fifth on average.
 LEAK_SHAPES = np.array([1000.0, 100.0, 30.0, 10.0, 4.0])
 # The rates of the noise events are uniform between two of these ends, or, like the rates of
 # passenger mutations, mostly small with a long tail: Beta(1, b).
 NOISE_ENDS = np.array([*np.linspace(0, 0.5, 11), 0.6, 0.7, 0.8, 0.9, 1.0])
-FREQUENT_NOISE_PRIOR = 0.03  # the weight of a range that passes one half, against 1 for the others
+# The weight of a range that passes one half, against 1 for the others: such noise is unusual.
+FREQUENT_NOISE_PRIOR = 0.03
 NOISE_SHAPES = np.array([10.0, 15.0, 25.0, 50.0, 100.0, 300.0])
 # Evidence beyond this is certainty, and more would cost the sums their precision.
 MOST_LOG_EVIDENCE = 25.0
@@ -85,7 +88,9 @@ def _nesting(counts: Counts) -> _Links:
     both, total = counts.both[parent, child], counts.total[parent, child]
     parents, children = counts.first[parent, child], counts.first[child, parent]
     leaked = children - both
-    inside = betaln(both + 2, parents - both + 2) - betaln(children + 2, total - children + 2)
+    under_parent = betaln(both + EDGE_SHAPE, parents - both + EDGE_SHAPE)
+    under_root = betaln(children + EDGE_SHAPE, total - children + EDGE_SHAPE)
+    inside = under_parent - under_root
     by_leak = np.array(
         [inside + betaln(leaked + 1, total - parents - leaked + b) + np.log(b) for b in LEAK_SHAPES]
     )
@@ -116,7 +121,7 @@ def _count_likelihoods(counts: Counts) -> tuple[np.ndarray, np.ndarray, np.ndarr
     as_noise = np.hstack([in_range, under_beta(1, NOISE_SHAPES)])
     highest = np.append(NOISE_ENDS[high], np.zeros(len(NOISE_SHAPES)))
     log_prior = np.log(FREQUENT_NOISE_PRIOR) * (highest > 0.5)
-    return under_beta(2, 2)[:, 0], as_noise.clip(min=1e-30), log_prior
+    return under_beta(EDGE_SHAPE, EDGE_SHAPE)[:, 0], as_noise.clip(min=1e-30), log_prior
 
 
 def _posterior(counts: Counts, links: _Links) -> tuple[np.ndarray, np.ndarray]:

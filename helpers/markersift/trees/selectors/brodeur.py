@@ -9,7 +9,7 @@ from markersift.core.checks import InputError, name_some
 from markersift.trees.counts import Counts, ratio
 from markersift.trees.selectors.registry import Verdict, selector
 
-LEVEL = 0.95
+LEVEL = 0.95  # the paper's
 # The p and q arms in megabases, from the UCSC cytoband table of the human assembly hg19.
 ARM_LENGTHS = {
     "1": (125, 124), "2": (93, 150), "3": (91, 107), "4": (50, 141), "5": (48, 133),

@@ -9,7 +9,7 @@ from markersift.core.checks import InputError
 from markersift.trees.counts import Counts
 from markersift.trees.selectors.registry import Verdict, selector
 
-GRID = (0.05, 0.10, 0.15, 0.20)
+GRID = (0.05, 0.10, 0.15, 0.20)  # the paper's
 MAX_CLIQUES = 100_000
 MAX_EDGES = 30_000
 

@@ -6,7 +6,7 @@ from markersift.trees.burden import ALPHA, pairs_from_counts
 from markersift.trees.counts import MAX_EVENTS, Counts
 from markersift.trees.selectors.registry import Verdict, selector
 
-FREQUENT = 0.10
+FREQUENT = 0.10  # a driver may be linked to nothing, and passengers are seldom this frequent
 
 
 @selector(strictest=0, most=MAX_EVENTS)
