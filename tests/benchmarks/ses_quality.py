@@ -46,7 +46,7 @@ def null_rejections(scenario, test, subjects, given, rng):
         table = ms.independence_test(study.X, study.y, given=study.X.columns[:given], **options)
     except ms.InputError:
         return np.nan
-    paper_p = table["published_p" if "published_p" in table else "p_value"]
+    paper_p = table["published_p"]
     return (paper_p <= 0.05).mean()
 
 

@@ -104,7 +104,7 @@ def test_qiime(write):
     study = load_study(QIIME, samples=sheet, target="site", time="days")
     assert (study.X.shape, sorted(set(study.y))) == ((16, 60), ["gut", "skin"])
     assert study.time.tolist() == np.repeat(range(8), 2).tolist()
-    np.testing.assert_allclose(study.X.sum(axis=1), 0, atol=1e-9)
+    assert study.recipe.scale == "compositions"
     title, header, *rows = QIIME.read_text().splitlines()
     lines = [title, f"{header}\ttaxonomy", *(f"{row}\tk__B; g__Blautia; s__" for row in rows)]
     for id_header in ("sample-id", "#Sample ID", "#sampleid "):

@@ -167,7 +167,7 @@ def test_a_mark_that_could_be_either_is_not_guessed(write, cell):
         ("a,b,c\n1,2,3\n4,5,6\n7,8", "cut off"),
         ('a,b\n1,"x\n2,y\n3,z\n', "stray quote"),
         ("time,group,g1,\nr1,0,a,1.5\nr2,1,b,2.5\n", "one name short"),
-        (gzip.compress(CLEAN.encode())[:-12], "incomplete"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "incomplete"),
         (b"PK\x03\x04 and no more", "damaged"),
         (bytes(range(256)) * 4, "not text"),
     ],

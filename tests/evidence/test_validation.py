@@ -166,7 +166,7 @@ def test_files_of_format_1_predict_as_when_they_were_written(reference):
         ("", "not a model"),
         ('{"markersift_model": 1, "outco', "damaged"),
         ("[1]", "not a model"),
-        ('{"markersift_model": 2}', "Upgrade"),
+        ('{"markersift_model": 3}', "Upgrade"),
     ],
 )
 def test_other_files_are_refused_by_name(tmp_path, text, message):

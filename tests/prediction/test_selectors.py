@@ -150,7 +150,7 @@ def test_constant_and_repeated_columns_and_tiny_studies_are_safe(kind):
     X = X.assign(flat=0.1, again=X.g0, once=np.eye(14)[0])
     assert np.isfinite(scores(ms.predictor(X, **outcome), X)).all()
     result = ms.panel(X, **outcome, size=10)
-    assert sorted(result.selected) == ["again", "g0", "g1", "g2", "once"]
+    assert sorted(result.selected) == ["again", "g0", "g1", "g2"]
     assert np.isfinite(scores(result, X)).all()
     assert not ms.panel(X[["flat"]], **outcome, size=1).selected
 

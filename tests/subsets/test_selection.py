@@ -166,9 +166,10 @@ def test_an_empty_selection_names_what_came_closest():
     assert change == pytest.approx(farms(X, y, size=1).ebic - fit.ebic)
 
 
-def test_the_guard_refuses_a_column_that_fits_one_outlier():
+def test_the_guard_refuses_a_column_that_fits_three_outliers():
     X, y = planted()
-    X["rare"], y[0] = np.arange(len(X)) == 0, y[0] + 12
+    X["rare"] = np.arange(len(X)) < 3
+    y[:3] += 12
     assert "rare" in farms(X, y, guard=False).selected
     fit = farms(X, y)
     assert (fit.selected, fit.refused) == (["x0", "x1", "x2"], ["rare"])

@@ -1,12 +1,15 @@
 """The default search on designs with a known truth. The quality benchmark measures more closely."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 
 import markersift as ms
-from markersift.temporal.guarded import scores
+from markersift.core.recipe import Recipe
+from markersift.temporal.guarded import questions, scores
 from markersift.temporal.guarded.questions import weigh
 from markersift.temporal.options import open_study
 
@@ -124,7 +127,8 @@ def test_pairs_are_held_out_whole(designs, role):
     assert accuracy(12) > 90
 
 
-def test_scores_are_those_of_the_plain_and_the_sandwich_t_tests(designs):
+def test_scores_are_those_of_the_plain_and_the_sandwich_t_tests(designs, monkeypatch):
+    monkeypatch.setattr(questions, "unit_precision", lambda study, *_: np.ones(len(study.X)))
     study, _ = designs.groups(np.random.default_rng(0), (8, 22), features=30, own=0.6)
     weighted = weigh(*open_study(**study))
     step = scores.Step(weighted, weighted.questions[0], [])
@@ -141,7 +145,9 @@ def test_scores_are_those_of_the_plain_and_the_sandwich_t_tests(designs):
 def test_noisy_samples_are_weighed_down_and_a_group_with_many_markers_is_not(designs):
     study, _ = designs.groups(np.random.default_rng(0), features=2000, shifted=400)
     study["X"][:3] *= 3
-    precision = weigh(*open_study(**study)).precision
+    checked, options = open_study(**study)
+    as_measured = replace(checked, recipe=Recipe(draw_in=False))
+    precision = weigh(as_measured, options).precision
     assert precision[:3] == pytest.approx(1 / 3, abs=0.08)
     assert precision[3:] == pytest.approx(1, abs=0.12)
 

@@ -36,7 +36,7 @@ def test_linear_is_the_partial_f_with_time_as_a_factor(seed, size):
     found = run(study, study.X.assign(batch=batch), given=given, forced="batch")
     factors = [pd.get_dummies(study.time), pd.get_dummies(batch, drop_first=True)]
     matrix = pd.concat([*factors, study.X[[*given, "g5"]]], axis=1).astype(float)
-    assert found.p_value["g5"] == pytest.approx(sm.OLS(study.y, matrix).fit().pvalues["g5"])
+    assert found.published_p["g5"] == pytest.approx(sm.OLS(study.y, matrix).fit().pvalues["g5"])
 
 
 @pytest.mark.parametrize("classes", [3, 4])
@@ -51,7 +51,9 @@ def test_discriminant_is_wilks_on_the_subjects_lines(classes):
     model = MANOVA(labels.to_numpy(), np.c_[np.ones(30), lines])
     expected = model.mv_test([("g1", np.eye(5)[3:])]).results["g1"]["stat"].loc["Wilks' lambda"]
     found = run(study, given="g0", time_effect="linear").loc["g1"]
-    assert [found.statistic, found.p_value] == pytest.approx(list(expected[["F Value", "Pr > F"]]))
+    assert [found.statistic, found.published_p] == pytest.approx(
+        list(expected[["F Value", "Pr > F"]])
+    )
 
 
 @pytest.mark.parametrize(("scenario", "test"), CASES)
@@ -61,7 +63,7 @@ def test_redundant_columns_add_nothing(scenario, test):
         rescaled=2 * study.X.g0 + 1, rest=1 - study.X.g0 - study.X.g1, constant=7.3, zero=0.0
     )
     found = run(study, X, given=["g0", "g1"], test=test)
-    assert found.p_value[["rescaled", "rest", "constant", "zero"]].tolist() == [1, 1, 1, 1]
+    assert found.published_p[["rescaled", "rest", "constant", "zero"]].tolist() == [1, 1, 1, 1]
     padded = run(study, X, given=["g0", "rescaled", "constant", "g1"], test=test)
     assert padded.log_p["g2"] == pytest.approx(found.log_p["g2"], abs=1e-4)
 
@@ -85,7 +87,7 @@ def test_a_trend_that_all_subjects_share_changes_nothing(scenario, test):
 @pytest.mark.parametrize(("scenario", "test"), [case for case in CASES if case[1] != "logistic"])
 def test_true_nulls_are_rejected_at_the_stated_rate(scenario, test):
     rejected = [
-        run(study, given=["g0", "g1"], test=test).p_value <= 0.05
+        run(study, given=["g0", "g1"], test=test).published_p <= 0.05
         for seed in range(40)
         for study in [simulate(scenario, subjects=14, features=100, effect=0, seed=seed)]
     ]
@@ -113,7 +115,10 @@ def test_a_correlation_at_its_limit_stays_bounded(test):
 def test_gee_counts_a_feature_of_one_subject_as_failed():
     study = simulate("temporal-longitudinal", subjects=10, features=5)
     X = study.X.assign(lone=study.y * (study.subject == "subject1"))
-    assert run(study, X, test="gee").loc["lone", ["status", "p_value"]].tolist() == ["failed", 1]
+    assert run(study, X, test="gee").loc["lone", ["status", "published_p"]].tolist() == [
+        "failed",
+        1,
+    ]
 
 
 def test_p_values_do_not_underflow():

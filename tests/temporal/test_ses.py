@@ -44,7 +44,7 @@ def test_sparse_features_do_not_fool_the_guard():
     targets = rng.standard_t(2, (60, 24))
     assert sum(bool(ms.ses(X, y, time=time).selected) for y in targets) <= 8
     bonferroni = [
-        ms.independence_test(X, y, time=time).p_value.min() < 0.05 / 3000 for y in targets
+        ms.independence_test(X, y, time=time).published_p.min() < 0.05 / 3000 for y in targets
     ]
     assert sum(bonferroni) > 20
 
@@ -72,7 +72,7 @@ def test_every_feature_has_a_reason():
     table = ses(study, guard=False).to_frame()
     name, row = next(table[table.reason == "explained by others"].iterrows())
     again = ms.independence_test(study.X, study.y, time=study.time, given=row.given)
-    assert again.p_value[name] == pytest.approx(row.worst_p_value)
+    assert again.published_p[name] == pytest.approx(row.worst_p_value)
 
 
 def test_an_empty_result_explains_itself_and_predicts():

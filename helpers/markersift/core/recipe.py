@@ -22,9 +22,9 @@ SHALLOW = 0.9  # the quantile of the samples' detection limits that counts as a 
 # downwards, so that depth would pass for a difference.
 ADDED_READS = 3
 FAR_ABOVE_ZERO = 10  # intensities that all pass this leave no doubt that a 0 was not measured
-# In log2, by how much a second file's features may all differ from the reference. Log ratios are
-# centred over all of it, so a part of the table may stray further.
-LEVEL_SLACK, LEVEL_SLACK_OF_RATIOS = 0.5, 5
+# In log2, by how much a second file's features may all differ from the reference. Shares are
+# set against the whole of it, so a part of the table may stray further.
+LEVEL_SLACK, LEVEL_SLACK_OF_SHARES = 0.5, 5
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class Recipe:
 
     def check_level(self, X: pd.DataFrame) -> None:
         """Refuse features that were normalised among themselves, to another level than ours."""
-        if not self.reference or self.scale in ("counts", "compositions"):  # these have one level
+        if not self.reference or self.scale == "counts":  # all counts reach one fixed depth
             return
         reference = pd.Series(self.reference)
         ids = X.columns.astype(str).str.replace(r"^.* \((.*)\)$", r"\1", regex=True)  # MX1 (P20591)
@@ -158,8 +158,10 @@ class Recipe:
         if shared.sum() < len(reference) / 2:
             return
         logs = X.loc[:, shared].to_numpy(dtype=float) - reference[ids[shared]].to_numpy()
-        slack = LEVEL_SLACK_OF_RATIOS if self.scale == "log-ratios" else LEVEL_SLACK
-        if abs(level := np.median(logs)) > slack:
+        level = np.median(logs)
+        if self.scale == "compositions":  # absent taxa are far below their reference
+            level = max(level, 0)
+        if abs(level) > (LEVEL_SLACK_OF_SHARES if self.scale in SHARES else LEVEL_SLACK):
             raise InputError(
                 f"The new values are on another scale: they differ from the model's by {level:.2g} "
                 "throughout. Prepare both alike, with load_study(..., like=model)."

@@ -105,7 +105,7 @@ class Tail:
         growth = np.expm1(self.skew * self._window_score)
         return self.middle - self._above / np.where(growth > 0, growth, np.nan)
 
-    def at(self, score: float) -> np.ndarray:
+    def at(self, score: float | np.ndarray) -> np.ndarray:
         """The value that lies `score` standard deviations out, on the log scale if it is skewed."""
         curved = self.origin + (self.middle - self.origin) * np.exp(self.skew * score)
         return np.where(self.skew > 0, curved, self.middle + score * self.spread)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from markersift.core.checks import InputError, check_number
+from markersift.core.extremes import describe_extremes
 from markersift.core.model import Model, Result
 from markersift.core.roles import as_study
 from markersift.core.study import Study
@@ -33,9 +34,11 @@ class Panel(Result):
     """A linear model on the few `selected` features, which are in the order of their entry."""
 
     selected: list[Any]
+    notes: list[str]  # on extreme values in the target and the selected features
 
     def __repr__(self) -> str:
-        return f"A panel for {self.model.outcome.name}:\n{self.coefficients.to_string()}"
+        title = f"A panel for {self.model.outcome.name}:"
+        return "\n".join([title, self.coefficients.to_string(), *self.notes])
 
 
 def predictor(
@@ -70,13 +73,16 @@ def panel(
     """A few features that reproduce the predictor. The other parameters are those of `predictor`.
 
     `size` is their number, besides the forced columns. "auto" is the smallest, up to 30, that
-    predicts about as well as the predictor; it is 0 if the features add nothing.
+    predicts about as well as the predictor; it is 0 if the features match the target no better
+    than chance.
     """
     if size != "auto":
         check_number('size, unless it is "auto",', size, 1, whole=True)
     study = as_study(X, y, **roles)
     model = panel_models(study, [size], seed, threshold)[0]
-    return Panel(model=model.for_study(study, "panel"), selected=model.terms.features)
+    selected = model.terms.features
+    notes = describe_extremes(study, selected)
+    return Panel(model=model.for_study(study, "panel"), selected=selected, notes=notes)
 
 
 def predictor_model(study: Study, seed: int = 0) -> Model:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from markersift.core.checks import name_some
+from markersift.core.extremes import describe_extremes, describe_targets
 from markersift.core.model import Model, Result, fit_model
 from markersift.core.study import Study
 from markersift.core.terms import Rows, Terms
@@ -139,6 +140,11 @@ class SubsetFit(Result):
             f"{name} cannot be told from {listed(same)}." for name, same in self.aliases.items()
         ]
         notes += self._study.describe_copies()
+        if options.guard and problem.candidates.forms is not None:
+            measured = [name for name in self.selected if name not in self._products]
+            notes += describe_extremes(self._given_study, measured)
+        elif options.guard:
+            notes += describe_targets(self._given_study)
         if self.set_aside:
             notes.append(f"Constant, or set by the forced variables: {listed(self.set_aside)}.")
         if self.refused:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from markersift.core.extremes import describe_extremes
 from markersift.core.model import Model
 from markersift.core.study import Study
 from markersift.temporal.final_fit import fit_signature
@@ -121,8 +122,9 @@ def _signature(study: Study, options: Options, *, single: bool = False) -> Signa
     differences = found.differences() if has_courses(study) else {}
     settings = options.as_used() | {"time_effect": study.time_effect}
     model = fit_signature(study, found.terms, settings)
-    small = study.with_features(list(equivalents))
+    small, notes = study.with_features(list(equivalents)), study.describe_copies()
     if options.guard:
+        notes += describe_extremes(small, equivalents) + _unused(options)
         small = small.without_extreme_targets()
     return Signature(
         model=model.for_study(study, "MMPC" if single else "SES", equivalents=equivalents),
@@ -135,7 +137,7 @@ def _signature(study: Study, options: Options, *, single: bool = False) -> Signa
         settings=settings,
         counts={"features": len(names), "constant": len(trace.constant)} | found.counts,
         guard=found.guard,
-        notes=study.describe_copies() + _unused(options),
+        notes=notes,
         _study=small,
         _names=names,
         _trace=trace,

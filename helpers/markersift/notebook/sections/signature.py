@@ -15,7 +15,6 @@ from markersift.notebook.sections.study import features, has_time, label
 from markersift.plots import associations as plots
 from markersift.temporal import Signature
 from markersift.temporal.guarded.moderation import FEWEST_TO_MODERATE
-from markersift.temporal.guarded.questions import is_weighed
 from markersift.temporal.options import fitting_tests
 from markersift.temporal.published.search import TooManyTests
 from markersift.temporal.published.tests import TESTS
@@ -183,7 +182,7 @@ def methods(study: Study, result: Signature) -> str:
     adjusted += ["blocks" if design.blocked else "subjects"] * design.within
     how = [f"adjusting for {wording.listed(adjusted, 20)}"] * bool(adjusted)
     how += ["with variances moderated across features [3]"] * (count >= FEWEST_TO_MODERATE)
-    how += ["with samples weighted by their noise"] * is_weighed(count, len(design.units))
+    how += ["with samples weighted by their noise"]
     text = (
         f"We tested {wording.counted(count, 'feature')} one by one, "
         f"{', '.join([*how, 'allowing for unequal variances'])}, and held the false discovery "

@@ -230,7 +230,7 @@ def compare_temporal(
                 "predicts": found.high < least,
                 "features": np.mean(sizes),
                 "features_sd": np.std(sizes, ddof=1),
-                "setting": ", ".join(f"{n} {setting[n]:.3g}" for n in TUNED if n in setting),
+                "setting": ", ".join(f"{n} {setting[n]:.3g}" for n in TUNED if setting.get(n)),
                 "converged": held_out.converged,
             }
         )

@@ -1,0 +1,72 @@
+"""Naming the extreme values that the default methods draw in or leave out."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from markersift.core.study import Study
+from markersift.core.terms import Coding
+from markersift.core.wording import significant
+
+MOST_NAMED = 3  # in a finding; the table of the preparation has more
+
+
+def extreme_values(study: Study, features: Iterable[Any]) -> pd.DataFrame:
+    """A row for each value of these features that is drawn in, the furthest out first.
+
+    `excess` says how many times as far from the `typical` value it is as its `limit`.
+    """
+    names = [name for name in dict.fromkeys(features) if name not in study.levels]
+    values, gaps = Coding().encode(study.X, names), study.gaps(names)
+    forms = study.learn_forms(values, gaps).take(np.arange(len(names)))
+    is_extreme = (values < forms.low) | (values > forms.high)
+    if gaps is not None:
+        is_extreme &= ~gaps
+    rows, columns = np.nonzero(is_extreme)
+    value = values[rows, columns]
+    affected, place = np.unique(columns, return_inverse=True)
+    typical = np.median(values[:, affected], axis=0)[place]
+    limit = np.clip(value, forms.low[columns], forms.high[columns])
+    table = pd.DataFrame(
+        {
+            "feature": pd.Series([names[column] for column in columns], dtype=object),
+            "sample": pd.Series(study.X.index[rows].tolist(), dtype=object),
+            "value": value,
+            "typical": typical,
+            "limit": limit,
+            "excess": np.abs(value - typical) / np.maximum(np.abs(limit - typical), 1e-300),
+        }
+    )
+    return table.sort_values("excess", ascending=False, ignore_index=True)
+
+
+def describe_values(extremes: pd.DataFrame) -> list[str]:
+    """A sentence for each of the first rows of `extreme_values`."""
+    return [
+        f"{row.feature} has the extreme value {significant(row.value)} in sample {row.sample}, "
+        f"where {significant(row.typical)} is typical; it counts as {significant(row.limit)}."
+        for row in extremes.head(MOST_NAMED).itertuples()
+    ]
+
+
+def describe_targets(study: Study) -> list[str]:
+    """A sentence for each extreme value of the target."""
+    extreme = study.y[study.extreme_targets]
+    if study.design.by_subject and study.subject is not None:
+        owners, extreme = "subject", extreme.groupby(study.subject[study.extreme_targets]).first()
+    else:
+        owners = "sample"
+    return [
+        f"{study.outcome.name} has the extreme value {significant(value)} in {owners} {label}, "
+        f"where {significant(study.y.median())} is typical; that {owners} is left out of the "
+        "tests and fits."
+        for label, value in extreme.items()
+    ]
+
+
+def describe_extremes(study: Study, features: Iterable[Any]) -> list[str]:
+    """What a result should say of extreme values in its target, and in the features it names."""
+    rest = study.without_extreme_targets()
+    return describe_targets(study) + describe_values(extreme_values(rest, features))
