@@ -54,14 +54,32 @@ def test_no_role_depends_on_the_order_of_the_columns(seed):
 
 
 def test_mixtures_insertions_and_unknown_residues():
-    table = pd.DataFrame({"P7": ["-", "IV", ".", "X", "#"], "RT41": ["L", "-", "~", None, "-"]})
+    table = pd.DataFrame({"P7": ["V", "IV", ".", "X", "#"], "RT41": ["L", "-", "~", None, "-"]})
     encoded, nan = encode_residues(table), np.nan
-    assert list(encoded) == ["7#", "7I", "7V", "RT41L", "RT41~"]
-    np.testing.assert_array_equal(encoded["7V"], [0, 1, nan, nan, 0])
+    assert list(encoded) == ["7#", "7V", "RT41L", "RT41~"]
+    np.testing.assert_array_equal(encoded["7V"], [1, 1, nan, nan, 0])
     np.testing.assert_array_equal(encoded["RT41L"], [1, 0, 0, nan, 0])
     assert encode_residues(table, ["7I", "7W", "9A"]).sum().to_dict() == {"7I": 1, "7W": 0}
     spelt_out = pd.DataFrame({"P1": ["L", "L", "M"], "P2": ["K", "KR", "K"]})
     assert list(encode_residues(spelt_out)) == ["1M", "2R"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "mutations", "note"),
+    [
+        (["M", "LM"], ["90M"], "taken as the wild type: 1: 90L"),
+        (["I", "V", "IV"], ["90I", "90V"], None),
+        # V is a rare mutation that never stands alone, and one mixture is of two mutations.
+        (["M", "I", "IM", "LV", *["LM"] * 8], ["90I", "90M", "90V"], "wild type: 1: 90L"),
+        (["LM", "LM"], [], "may be the wild type: 2: 90L and 90M"),
+        (["V", "IV", "IV", "LV"], ["90V"], "may be the wild type: 2: 90I and 90L"),
+    ],
+)
+def test_the_wild_type_of_a_mixture_is_no_mutation(steps, cells, mutations, note):
+    table = pd.DataFrame({"P90": cells + ["-"] * (20 - len(cells)), "P10": ["-", "I"] * 10})
+    cohort = load_cohort(table.assign(NFV=np.linspace(1, 9, 20)), target="NFV")
+    assert cohort.blocks["mutations"] == [*mutations, "10I"]
+    assert note in steps(cohort) if note else "wild type" not in steps(cohort)
 
 
 def test_answers_are_no_residues_and_odd_cells_are_named():

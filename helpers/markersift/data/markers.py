@@ -55,7 +55,7 @@ def marker_blocks(
 ) -> dict[str, pd.DataFrame]:
     """The blocks of candidates. The user `asked` for some raw columns; a model `wanted` some."""
     positions = residue_columns(table)
-    mutations = encode_residues(table[positions], wanted or None)
+    mutations = encode_residues(table[positions], wanted or None, record)
     table = table.drop(columns=positions)
     typed = typing_columns(table)
     typed = typed if _looks_like_hla(table[typed]) else []
