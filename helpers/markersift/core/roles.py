@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from markersift.core import twins
 from markersift.core.checks import (
@@ -21,6 +22,7 @@ from markersift.core.study import Study
 
 FEWEST_BLOCKS, LARGEST_BLOCK = 6, 5  # a forced column with many matched sets is a block
 LEAST_PAIRED = 1 / 3  # the share of blocks in which a class must vary, if it does in any
+VISITS_LEVEL = 0.01  # the risk of refusing replicates whose number varies at random
 
 
 def as_study(
@@ -147,6 +149,26 @@ def _check_follow_up(study: Study) -> None:
             "Subjects who live longer have more visits, which would give their outcome away. Keep "
             "the visits up to one time, and the subjects still followed then, with both times in "
             "one unit; load_study(..., until=) does that."
+        )
+    if design.repeated and np.ptp(design.times) == 0 and study.recipe.until is None:
+        check_number_of_visits(pd.Series(design.target[:, 0]), pd.Series(design.subjects))
+
+
+def check_number_of_visits(follow_up: pd.Series, subject: pd.Series) -> None:
+    """Refuse rows with no time that must be visits, since their number goes with the follow-up."""
+    by_subject = follow_up.groupby(subject.to_numpy())
+    visits, lengths = by_subject.size().rank(), by_subject.first().rank()
+    df = len(visits) - 2
+    if df < 1 or visits.nunique() == 1 or lengths.nunique() == 1:
+        return
+    unexplained = max(1 - visits.corr(lengths) ** 2, 0)
+    p_value = special.betainc(df / 2, 0.5, unexplained)  # of Spearman's correlation
+    if p_value < VISITS_LEVEL:
+        raise InputError(
+            "The number of a subject's rows goes with the follow-up, as "
+            "that of visits does, which would give the outcome away. Name the visits' column "
+            "with `time`, and set `until` in load_study, the last time whose visits may be used. "
+            "Or keep only each subject's first visit."
         )
 
 
