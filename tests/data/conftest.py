@@ -1,9 +1,14 @@
+import ast
 import functools
 import http.server
+import re
 import threading
 from types import SimpleNamespace
 
 import pytest
+
+from markersift import InputError
+from markersift.data import load_study
 
 
 @pytest.fixture
@@ -47,3 +52,27 @@ def mirror(tmp_path, monkeypatch):
         monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
         yield SimpleNamespace(requests=requests, store=tmp_path / "store", cache=tmp_path / "cache")
         server.shutdown()
+
+
+@pytest.fixture
+def load_table(write):
+    """Save a table and load it. The target is `group` unless another is named."""
+
+    def load(table, loader=load_study, **options):
+        options = options if "like" in options else {"target": "group"} | options
+        return loader(write(table.to_csv(index=False)), **options)
+
+    return load
+
+
+@pytest.fixture
+def answer(load_table):
+    """Expect a question, and return the first answer that it suggests for each parameter."""
+
+    def ask(match, table, **options):
+        with pytest.raises(InputError, match=match) as question:
+            load_table(table, **options)
+        typed = re.findall(r"(\w+)=(\[.*?\]|\{.*?\}|'\w+'|\d+)", str(question.value))
+        return {name: ast.literal_eval(value) for name, value in reversed(typed)}
+
+    return ask

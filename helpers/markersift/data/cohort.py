@@ -22,17 +22,17 @@ from markersift.core.outcomes import Censored, Outcome
 from markersift.core.recipe import Recipe
 from markersift.core.study import Study
 from markersift.data import names as labels
-from markersift.data import questions
 from markersift.data.catalogue import DATASETS, named_dataset
 from markersift.data.dataset import Preparation
 from markersift.data.hla import typing_columns
 from markersift.data.layout import index_by_sample
 from markersift.data.markers import marker_blocks, without_gaps
+from markersift.data.missing_codes import as_codes, check_code_columns, without_codes
+from markersift.data.questions import codes, groupings, outcomes, subjects
 from markersift.data.request import as_model
 from markersift.data.residues import residue_columns
-from markersift.data.roles import complete_rows, read_event
-from markersift.data.sources import as_codes, without_codes
-from markersift.data.subsetting import Columns, Where, keep_rows, listed, match_columns
+from markersift.data.roles import complete_rows, fill_blank_events, holds_labels, read_event
+from markersift.data.subsetting import Columns, Where, keep_rows, listed, match_columns, mentioned
 from markersift.data.tables import locate, read_recorded
 from markersift.data.viral_load import read_viral_load
 
@@ -113,9 +113,9 @@ def _open(data: Any, record: Preparation) -> tuple[pd.DataFrame, list[str], Any,
     if isinstance(data, pd.DataFrame):
         return as_table(data).rename(columns=str), [], None, {"description": "A table in memory."}
     if known := named_dataset(data, "cohort"):
-        outcomes = known.samples.select_dtypes("number").columns.tolist()
+        results = known.samples.select_dtypes("number").columns.tolist()
         source = {"description": known.description, "paths": known.paths}
-        return known.samples.join(known.features), outcomes, known.target, source
+        return known.samples.join(known.features), results, known.target, source
     file, (table, repeated) = locate(data)[0], read_recorded(data, record)
     if twice := [name for name in repeated if not typing_columns(table[[name]])]:
         raise InputError(f"{file.name} repeats the column {name_some(twice)}. Rename all but one.")
@@ -189,13 +189,18 @@ def _target(
 
 
 def _sheet(
-    table: pd.DataFrame, forced: list, coding: dict, are_isolates: bool, record: Preparation
+    table: pd.DataFrame,
+    forced: list,
+    coding: dict,
+    are_isolates: bool,
+    model: Model | None,
+    record: Preparation,
 ) -> tuple[pd.DataFrame, pd.Series | None, pd.DataFrame | None]:
     """The forced, target and event columns of the rows that have all; the outcome; its loads."""
     sheet, y, loads = table[[]], None, None
     for name in table.columns[table.columns.map(fold_name).isin(map(fold_name, forced))]:
         cells = table[name]
-        if name == coding["cohort"] or labels.means(name, "batch"):
+        if name == coding["cohort"] or holds_labels(cells, model):
             cells = labels.as_ids(cells)
         elif cells.dtype.kind not in "biuf":
             labels.check_not_measure(cells, "")
@@ -204,7 +209,11 @@ def _sheet(
         y, loads = _target(table[coding["target"]], coding, are_isolates, record)
         sheet[coding["target"]] = y
     if coding["event"]:
-        sheet[coding["event"]] = labels.without_gap_marks(table[coding["event"]])
+        column = table[coding["event"]]
+        cells = labels.without_gap_marks(column)
+        if y is not None:
+            cells = fill_blank_events(cells, column, y, coding["event_value"], record)
+        sheet[coding["event"]] = cells
     return complete_rows(sheet, list(sheet), record), y, loads
 
 
@@ -264,6 +273,7 @@ def load_cohort(
     ignore: Columns = None,
     where: Where = None,
     columns: Columns = None,
+    keep: Columns = None,
     missing_codes: Any = None,
     resolution: int | str = "auto",
     scale: str = "auto",
@@ -282,7 +292,7 @@ def load_cohort(
     target, subject, cohort : str
         The outcome, id and cohort columns. By default they are found by their usual names. Name
         `subject` if some have several rows; "none" says that all rows are independent.
-    event, event_value, forced, ignore, where, columns, missing_codes
+    event, event_value, forced, ignore, where, columns, keep, missing_codes
         As in `load_study`. Beside peptides (named OLP1, pep1, peptide... or epitope...) or
         residues, other columns are candidates only if `columns` names them.
     resolution, response_threshold
@@ -294,27 +304,29 @@ def load_cohort(
         Code the table as that model's was. The target is then optional.
     """
     record, model = Preparation(), None if like is None else as_model(like)
-    table, outcomes, own_target, source = _open(data, record)
+    table, results, own_target, source = _open(data, record)
     are_isolates = bool(residue_columns(table))
     counters = [name for name in table.select_dtypes("integer") if _counts_rows(table[name])]
-    codes = as_codes(missing_codes)
-    codes = model.recipe.coding.get("missing_codes") if model and codes is None else codes
-    table = without_codes(keep_rows(table, where, record), codes or [], record)
-    table, subjects = _identify(table, subject, are_isolates, record)
+    gap_codes = as_codes(missing_codes)
+    check_code_columns(gap_codes or [], table)
+    if model and gap_codes is None:
+        gap_codes = model.recipe.coding.get("missing_codes")
+    table = without_codes(keep_rows(table, where, record), gap_codes or [], record)
+    table, owners = _identify(table, subject, are_isolates, record)
     ignored = table[find_names(listed(ignore), table.columns, "`ignore` column")]
     table = table.drop(columns=ignored)
     coding = {"target": target, "event": event, "event_value": event_value, "cohort": cohort}
     coding |= {"resolution": resolution, "scale": find_name(scale, SCALES, "scale")}
     coding |= {"detection_limit": detection_limit, "threshold": response_threshold}
     coding = _inherited(model, coding, table) if model else coding
-    coding["missing_codes"] = codes
+    coding["missing_codes"] = gap_codes
     coding["target"] = coding["target"] or (None if model else own_target)
     _find_columns(table, coding, needs_target=model is None)
     target, event, site = (coding[role] for role in ROLE_COLUMNS)
 
     forced = [*filter(None, [site]), *listed(forced), *(model.forced if model else [])]
-    sheet, y, loads = _sheet(table, forced, coding, are_isolates, record)
-    raw = table.loc[sheet.index].drop(columns=[*outcomes, *sheet], errors="ignore")
+    sheet, y, loads = _sheet(table, forced, coding, are_isolates, model, record)
+    raw = table.loc[sheet.index].drop(columns=[*results, *sheet], errors="ignore")
     chosen = match_columns(table.columns, columns) if columns else list(table)
     chosen = [name for name in chosen if model or name in listed(columns) or name not in counters]
     asked = chosen if any(not name.startswith("!") for name in listed(columns)) else []
@@ -339,13 +351,16 @@ def load_cohort(
     blocks = _block_names(coded, X.columns.drop(forced))
     record.add("Subjects used", len(X), ", ".join(f"{k}: {len(v):,}" for k, v in blocks.items()))
     loads = None if loads is None else loads.loc[X.index]
+    kept = find_names(listed(keep), X.columns, "`keep` column")
+    events = read_event(sheet[event], coding["event_value"], record) if event else None
     study = Cohort(
         X=X,
         y=None if y is None else y[X.index],
-        event=read_event(sheet[event], coding["event_value"], record) if event else None,
-        subject=None if subjects is None else subjects[X.index],
+        event=events,
+        subject=None if owners is None else owners[X.index],
         kind=_kind(y, event, loads),
         forced=forced,
+        keep=kept,
         blocks=blocks,
         cohort=sites,
         loads=loads,
@@ -355,18 +370,63 @@ def load_cohort(
     )
     if not (isinstance(data, str) and data in DATASETS):
         numbers = coded["other"].select_dtypes("number").astype(float).loc[X.index]
-        if codes is None:
-            questions.ask_about_codes(sheet.select_dtypes("number").join(numbers))
         used = [*typing_columns(raw), *residue_columns(raw), *markers]
         unused = raw.loc[X.index].drop(columns=used, errors="ignore")
+        if gap_codes is None:
+            _ask_about_codes(numbers, sheet, table.loc[X.index].join(ignored))
+        repeating = []
+        if y is not None and not are_isolates:
+            repeating = _ask_about_subjects(study, unused, numbers, subject)
         if not model:
-            dismissed = [*ignored, *(labels.named_like(raw, "cohort") if cohort == "none" else [])]
-            questions.ask_about_batches(unused.join(ignored), study, dismissed, record)
-        if y is not None and subject is None and not are_isolates:
-            numbered = questions.numbered_columns(numbers, markers.columns)
-            questions.ask_about_subjects(unused.join(numbered), study)
+            named = mentioned([*table, *ignored], ignore, keep, list(where or ()), columns)
+            named += labels.named_like(raw, "cohort") if cohort == "none" else []
+            others = unused.join(ignored)
+            study = _ask_about_columns(study, others, numbers, named + repeating, ignore, record)
     cautions = record.all_cautions(samples=len(X))
     return replace(study, preparation=record.to_frame(), cautions=cautions)
+
+
+def _ask_about_codes(numbers: pd.DataFrame, sheet: pd.DataFrame, table: pd.DataFrame) -> None:
+    """The answer must spare the real values of the whole `table`, such as the allele group 7."""
+    whole = sheet.join(table.drop(columns=[*sheet, *numbers], errors="ignore"))
+    codes.ask_about_codes(
+        numbers, numbers.columns, whole, measured=sheet.columns, labels=[], is_matrix=False
+    )
+
+
+def _ask_about_subjects(
+    study: Cohort, unused: pd.DataFrame, numbers: pd.DataFrame, subject: str | None
+) -> list[str]:
+    """Ask, or else return the columns that the parameter `subject` has answered for."""
+    columns = unused.join(subjects.numbered_columns(numbers, study.features))
+    repeating = subjects.subject_columns(columns, study)
+    if subject is None:
+        subjects.ask_about_subjects(columns[repeating])
+    return repeating
+
+
+def _ask_about_columns(
+    study: Cohort,
+    unused: pd.DataFrame,
+    numbers: pd.DataFrame,
+    named: list[str],
+    ignore: Columns,
+    record: Preparation,
+) -> Cohort:
+    """Ask about outcomes among the other `numbers`, and about groupings among the `unused`."""
+    numbers = numbers.filter(study.features)
+    unprepared = Study(X=numbers, y=study.y, event=study.event, subject=study.subject)
+    unasked = numbers.columns.drop(named, errors="ignore")
+    outcomes.ask_about_outcomes(
+        unprepared, unasked, numbers.columns, ignore=listed(ignore), keep=study.keep
+    )
+    study = groupings.numbered_groups_as_labels(study, record)
+    numbered = subjects.numbered_columns(numbers, study.features)
+    groupings.ask_about_groupings(
+        study, unused, numbered, named=named, ignore=listed(ignore), record=record
+    )
+    outcomes.caution_about_gaps(study, numbers.columns, record)
+    return study
 
 
 def _counts_rows(cells: pd.Series) -> bool:

@@ -9,6 +9,7 @@ import pandas as pd
 from markersift.core.checks import InputError, name_some
 from markersift.core.model import HIGHEST_LOG
 from markersift.core.recipe import Recipe, highest_value
+from markersift.core.units import share_a_unit
 from markersift.core.wording import percent
 from markersift.data.dataset import Dataset, Preparation
 
@@ -167,6 +168,14 @@ def worth_testing(
             "Every feature is constant or rare. Check `scale`, `min_count` and `min_prevalence`."
         )
     return raw.columns[kept]
+
+
+def blanks_are_undetected(table: pd.DataFrame, source: Dataset, recipe: Recipe) -> bool:
+    """Whether one assay measured all features. In a clinical table, a blank was never ordered."""
+    if source.is_matrix or recipe.scale != "as-given":
+        return True
+    some = table.iloc[:, :: table.shape[1] // GENOME_FEATURES + 1]
+    return table.shape[1] >= OMICS_FEATURES and share_a_unit(some.var().to_numpy())
 
 
 def detection_columns(table: pd.DataFrame, wanted: list[str] | None) -> pd.DataFrame:

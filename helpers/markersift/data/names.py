@@ -19,6 +19,10 @@ _SAMPLE = "sample|tumou?rsample|geo"
 _MATERIAL = "specimen|case|tumou?r|array|library"
 _KEY = "id|ids|no|nr|num|number|code|name|barcode|accession"
 _BATCH = "lane|run|chip|slide|sentrix|flowcell|plex|scan|site|cent(er|re)|hospital|institution"
+_SOURCE = "study|cohort|dataset|trial|series|country|city|lab(oratory)?|clinic|biobank|platform"
+_ORIGIN = "data|sample|study|source|collection|recruit(ing|ment)|enrol+ment|tissuesource"
+_ENDPOINT = "os|[dpr]fs|dmfs|lrfs|[pd]fi|death|relapse|recur(rence)?|progression|survival|followup"
+_SPAN = "time|days|weeks|months|years"
 _TIME = (
     r"(time(point)?|age)?(h|hours?|min|minutes?|days?|wk|weeks?|months?|years?)|time(point)?|visit"
 )
@@ -34,12 +38,21 @@ MEANINGS = {
     r"|(os|[dpre]fs|dss|[pd]fi)(time|days|months|years|status|event)",
     "batch": rf".*batch.*|(.*plate\d*|(seq(uencing)?|study|ms|tmt|assay)?({_BATCH}))({_KEY}|date)?"
     r"|(seq(uencing)?|extraction|processing|hyb\w*)(date|day)",
+    # GEO's source_name describes the tissue.
+    "source": rf"(?!sourcename)({_ORIGIN})?({_SOURCE}|source|origin|site|cent(er|re))"
+    rf"(oforigin|{_KEY})?",
+    "endpoint": rf"(overall|(disease|progression|relapse|recurrence|event)free|[te])?({_ENDPOINT})"
+    rf"({_SPAN}|status|event|ind|flag)*|(efs|dss|ttp|fu|surv)({_SPAN}|stat(us)?|event)+"
+    rf"|({_SPAN})to(last)?({_ENDPOINT}|event)|died|dead|deceased|alive|relapsed|progressed"
+    r"|vitalstatus|outcome|censor(ed)?|[dpr](time|stat)",
     "design": r"(replicate|rep|cohort|visit|age|sex|gender|dose|group|class|label|treatment"
     rf"|condition|rin|libsize|librarysize)({_KEY})?|{_MATERIAL}|{_TIME}|index|date|dob|redcap.*",
     "gene too": r"rin|min|pid|[eir]id|mrn|h|rep|run|chip|scan|rat|geo",
     "time": _TIME,
+    "intervention": r"(dose|dosage|treatment|drug|arm)(group|level|mg(kg)?)?",
+    "date": r".*(date|day)",
     "block": rf"((matched)?pair|litter|block)({_KEY})?",
-    "no event": r".*(cens(or(ed|ing)?)?|cnsr|alive|surviv(ed|or)|free)",
+    "no event": r".*(cens|cnsr|alive|living|surviv(ed|or|ing)|noevent|free(?!surv)).*",
     "analyte": r"(assay|analyte|(bio)?marker|metabolite|compound|cytokine|peptide|variable)(name)?",
     "value": r"value|npx|counts?|intensity|abundance|expression|concentration|level|quantity",
     "cohort": r"cohort|site|cent(er|re)",
@@ -56,6 +69,13 @@ _ANY_ID = re.compile(
     rf"(?!(?i:.*(copy|cell).?n))(.*[\W_](?i:{_KEY}|date)\.?|.*[a-z](I[Dd]|N[or]|Number))"
     r"|(?i:studyid)|N[or]\.?|#|column \d+"
 )
+_NO_QUANTITY = re.compile(r"(?i).*(id|code|name|accession)\W*")
+# Fewer different numbers than this may be the labels of batches, or an event's 0 and 1.
+FEWEST_MEASURED = 8
+# Batches and subjects repeat all their numbers, while some values of a measurement stand alone.
+LEAST_ALONE = 0.1
+# Labels are numbered without gaps. A measurement leaves some whole numbers of its range unused.
+MOST_OF_RANGE = 0.9
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 _MEASURE = r"(?i)(about |ca\.? |[<>~=(≤≥]+ ?)?-?\d[\d.,]*(e[-+]?\d+)?[-)%*]?"
 
@@ -81,19 +101,49 @@ def is_id_name(name: Any) -> bool:
 
 
 def describes_samples(name: str, table: pd.DataFrame) -> bool:
-    """Whether a column is an id or part of the design. Fractions show that `serum NO` is no id."""
-    if means(name, "design", "batch", "block", "sample", "subject", "feature"):
-        return not (means(name, "gene too") and not name.islower() and _like_the_rest(name, table))
+    """Whether a column is an id or part of the design. Its values can overrule an id's name."""
     if name.endswith("_complete") and "redcap_event_name" in table:  # the status of a form
         return True
-    if not _ANY_ID.fullmatch(name):
+    labelling = ("batch", "source", "block", "sample", "subject", "feature")
+    if not means(name, "design", *labelling) and not _ANY_ID.fullmatch(name):
         return False
-    return table[name].dtype.kind != "f" or not (table[name] % 1 > 0).any()
+    if means(name, "gene too") and not name.islower() and _like_the_rest(name, table):
+        return False
+    return means(name, "design") or not looks_measured(table[name])
+
+
+def is_source(cells: pd.Series) -> bool:
+    """Whether a column says where samples came from or how they were run, perhaps by numbers."""
+    return means(cells.name, "batch", "source") and not looks_measured(cells)
+
+
+def looks_measured(cells: pd.Series) -> bool:
+    """Whether a column with a label's name holds a quantity, as `Protein.S` and `serum NO` do."""
+    name, cells = str(cells.name), cells.dropna()
+    if cells.dtype.kind not in "iuf" or means(name, "date"):
+        return False
+    sizes = cells.value_counts()
+    if (cells % 1 != 0).any():  # but the plates 1.1, 1.2 and 2.1 each hold several samples
+        return len(sizes) >= min(FEWEST_MEASURED, len(cells) / 2)
+    if len(sizes) < FEWEST_MEASURED or _NO_QUANTITY.fullmatch(name):
+        return False
+    if means(name, "sample", "subject", "block"):
+        return False
+    if means(name, "feature"):  # a row is a sample, so it has no protein's or gene's number
+        return True
+    # Whole measurements tie here and there. Ids never do, or else in neighbouring rows.
+    runs = (cells != cells.shift()).sum()
+    has_scattered_ties = runs > len(sizes)
+    used_range = len(sizes) / (cells.max() - cells.min() + 1)
+    some_alone = (sizes == 1).mean() >= LEAST_ALONE
+    return bool(has_scattered_ties and some_alone and used_range <= MOST_OF_RANGE)
 
 
 def _like_the_rest(name: str, table: pd.DataFrame) -> bool:
     """Whether RIN, MIN or PID holds what genes do: calls, measurements, or counts among counts."""
     cells = table[name].dropna()
+    if means(name, "batch") and cells.nunique() <= 3:  # Run is 1, 2 or 3 unless all are calls
+        return bool(table.iloc[:, :50].nunique().median() <= 3)
     if cells.dtype.kind not in "iuf":
         return cells.nunique() <= 3
     among_counts = table.select_dtypes("integer").shape[1] > max(table.shape[1] / 2, 50)

@@ -11,7 +11,7 @@ from markersift.core.model import Model
 from markersift.data.dataset import Dataset
 from markersift.data.features import DETECTED
 from markersift.data.names import PLAIN_NUMBER
-from markersift.data.subsetting import Columns, Where
+from markersift.data.subsetting import Columns, Where, mentioned
 from markersift.data.times import UNITS
 
 
@@ -53,6 +53,7 @@ class Request:
     optional: list[str] = field(default_factory=list)
     features: list[str] = field(default_factory=list)
     dismissed: list[str] = field(default_factory=list)  # the roles that were set to "none"
+    keep: list[str] = field(default_factory=list)
 
     def named(self, *roles: str) -> list[str]:
         return [self.roles[role] for role in roles if role in self.roles]
@@ -83,6 +84,10 @@ class Request:
     @property
     def columns_named(self) -> list[str]:
         return [*self.maybe_features, *self.never_features]
+
+    def mentioned(self, names: Iterable[str]) -> list[str]:
+        """Those of the columns that the user has named, and so is not asked about."""
+        return mentioned(names, self.ignore, self.keep, list(self.where or ()), self.columns)
 
     @property
     def needed(self) -> list[str]:

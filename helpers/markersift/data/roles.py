@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from markersift.core.checks import InputError, find_name, fold_name, name_some
+from markersift.core.model import Model
 from markersift.core.outcomes.survival import CENSORED, HAPPENED
+from markersift.core.roles import check_number_of_visits
 from markersift.data import names as labels
 from markersift.data.dataset import Dataset, Preparation
 from markersift.data.request import Request
@@ -15,6 +17,7 @@ from markersift.data.subsetting import keep_rows, listed, match_columns
 from markersift.data.times import in_unit, parse_times, unit_in_name
 
 NOT_MEASURED = r"(?i)n\.?d\.?|unk|not .*"
+BLANK = "blank"
 
 
 def find_roles(source: Dataset, request: Request, record: Preparation) -> Request:
@@ -108,6 +111,10 @@ def choose_rows(source: Dataset, request: Request, record: Preparation) -> pd.Da
     if "subject" in request.roles:
         sheet = _spread_over_visits(sheet, request.roles["subject"], record)
     sheet = keep_rows(sheet, request.where, record, request.reading.get("time_labels"))
+    if (event := request.roles.get("event")) and "target" in request.roles:
+        column = source.samples[event] if event in source.samples else source.features[event]
+        follow_up, answer = sheet[request.roles["target"]], request.reading.get("event_value")
+        sheet[event] = fill_blank_events(sheet[event], column, follow_up, answer, record)
     return complete_rows(sheet, request.used, record)
 
 
@@ -159,11 +166,24 @@ def read_roles(
     return design
 
 
-def read_forced(table: pd.DataFrame, source: Dataset, record: Preparation) -> pd.DataFrame:
-    """The forced columns. The numbers of batches are labels, not quantities."""
-    read = {name: _numbers_or_classes(cells, source, record) for name, cells in table.items()}
-    batches = {name: labels.as_ids(read[name]) for name in labels.named_like(table, "batch")}
-    return table.assign(**read | batches)
+def read_forced(
+    table: pd.DataFrame, source: Dataset, model: Model | None, record: Preparation
+) -> pd.DataFrame:
+    """The forced columns, as numbers or labels."""
+    read = {}
+    for name, cells in table.items():
+        values = _numbers_or_classes(cells, source, record)
+        read[name] = labels.as_ids(values) if holds_labels(values, model) else values
+    return table.assign(**read)
+
+
+def holds_labels(cells: pd.Series, model: Model | None) -> bool:
+    """Whether a forced column's numbers name batches or studies. A model knows its own."""
+    if model is not None:
+        for name in model.forced:
+            if fold_name(name) == fold_name(cells.name):
+                return name in model.terms.coding.levels
+    return labels.is_source(cells)
 
 
 def _numbers_or_classes(cells: pd.Series, source: Dataset, record: Preparation) -> pd.Series:
@@ -180,11 +200,47 @@ def _numbers_or_classes(cells: pd.Series, source: Dataset, record: Preparation) 
     return labels.unify_labels(cells, record)
 
 
+def fill_blank_events(
+    cells: pd.Series, column: pd.Series, follow_up: pd.Series, event_value: Any, record: Preparation
+) -> pd.Series:
+    """Give a value to the blanks of an event that marks only one outcome, as with 1 and blank.
+
+    `cells` are the chosen rows, and `column` is the whole column as the file has it.
+    """
+    is_blank = cells.isna() & column[cells.index].isna() & follow_up.notna()
+    marks = labels.as_ids(labels.without_gap_marks(column).dropna()).unique().tolist()
+    words = set(map(fold_name, marks))
+    events = HAPPENED if event_value is None else _event_words(event_value)
+    marks_one_outcome = len(words) == 1 or words <= events
+    if not (is_blank.any() and marks and marks_one_outcome):
+        return cells
+    if event_value is None:
+        raise InputError(
+            f"Column {cells.name!r} holds only {name_some(marks)} and blanks. If the blanks are "
+            f"censored, set event_value={_as_typed(marks)}. If they had the event, set "
+            f"event_value={BLANK!r}. If they are unknown, set where={ {cells.name: marks} }."
+        )
+    record.add(f"Blanks in {cells.name} read as the other outcome", is_blank.sum(), "`event_value`")
+    # In a column of 1 and blanks, event_value=0 means the blanks too.
+    filler = "0" if "0" in events and "0" not in words else BLANK
+    return labels.as_ids(cells).mask(is_blank, filler)
+
+
+def _as_typed(marks: list[str]) -> str:
+    if len(marks) > 1:
+        return repr(marks)
+    return marks[0] if marks[0].isdigit() else repr(marks[0])
+
+
+def _event_words(event_value: Any) -> set[str]:
+    return {fold_name(value).removesuffix(".0") for value in listed(event_value)}
+
+
 def read_event(cells: pd.Series, event_value: Any, record: Preparation) -> pd.Series:
     """1 where follow-up ended in the event, and 0 where it was censored."""
     words = labels.as_ids(cells).map(fold_name)
     if event_value is not None:
-        happened = words.isin(fold_name(value).removesuffix(".0") for value in listed(event_value))
+        happened = words.isin(_event_words(event_value))
     else:
         codes = words.str.partition(":")[0]  # cBioPortal has 1:DECEASED
         happened = codes.isin(HAPPENED)
@@ -197,7 +253,7 @@ def read_event(cells: pd.Series, event_value: Any, record: Preparation) -> pd.Se
             )
     values = " or ".join(words[happened].unique())
     record.add("Samples with the event", happened.sum(), f"{cells.name} is {values}")
-    return happened.astype(int)
+    return happened.astype(int).rename(cells.name)
 
 
 def visits_until(
@@ -210,6 +266,8 @@ def visits_until(
                 "Subjects who live longer have more visits, which would give their outcome away. "
                 "Set `until`, the last time whose visits may be used to predict the event."
             )
+        if {"event", "target", "subject"} <= set(roles):
+            check_number_of_visits(roles["target"], roles["subject"])
         return rows
     if (time := roles.get("time")) is None:
         raise InputError("`until` needs the times of the visits. Name their column with `time`.")

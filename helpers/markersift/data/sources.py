@@ -1,7 +1,6 @@
 """Open whatever `data` names as features and a sample sheet."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from markersift.data.formats.long import read_long
 from markersift.data.formats.maxquant import read_maxquant
 from markersift.data.formats.qiime import read_qiime
 from markersift.data.layout import index_by_sample, match_sheet, turn_over
+from markersift.data.missing_codes import check_code_columns, without_codes
 from markersift.data.request import Request
 from markersift.data.subsetting import listed, match_columns
 from markersift.data.tables import locate, read_recorded
@@ -52,28 +52,10 @@ def open_study(
         source = replace(source, name=file.name, description=description, paths=(file,))
     paths = (*source.paths, *(locate(samples)[:1] if samples else ()))
     codes = request.reading.get("missing_codes", [])
+    if not request.model:  # a second file need not have every column of the first
+        check_code_columns(codes, source.features, source.samples)
     features, sheet = (without_codes(t, codes, record) for t in (source.features, source.samples))
     return replace(source, features=features, samples=sheet, paths=tuple(dict.fromkeys(paths)))
-
-
-def as_codes(codes: Any) -> list[float] | None:
-    """The numbers that the parameter `missing_codes` names, or None if it is not set."""
-    numbers = [code for code in listed(codes) if fold_name(code) != "none"]
-    try:
-        return None if codes is None else [float(code) for code in numbers]
-    except ValueError:
-        raise InputError(f"missing_codes must be numbers or 'none', not {codes!r}.") from None
-
-
-def without_codes(table: pd.DataFrame, codes: list[float], record: Preparation) -> pd.DataFrame:
-    """The table with these numbers and infinities as missing, also where they are among labels."""
-    numbers = [np.inf, -np.inf, *codes]
-    if table.dtypes.eq(float).all():
-        hits = np.isin(table.to_numpy(), numbers)
-    else:
-        hits = table.isin([*numbers, *(f"{code:g}" for code in codes)]).to_numpy()
-    record.add("Codes and infinite values taken as missing", hits.sum(), str(codes or ""))
-    return table.mask(hits) if hits.any() else table
 
 
 def _with_sheet(

@@ -9,12 +9,14 @@ import pandas as pd
 from markersift.core.checks import InputError, check_number, find_name, find_names
 from markersift.core.recipe import SCALES, Recipe
 from markersift.core.study import Study as Study
-from markersift.data import features, questions, roles
+from markersift.data import features, names, roles
 from markersift.data.catalogue import DATASETS
 from markersift.data.dataset import Dataset, Preparation
 from markersift.data.files import PathLike
+from markersift.data.missing_codes import as_codes
+from markersift.data.questions import codes, groupings, loading, outcomes, subjects
 from markersift.data.request import Request
-from markersift.data.sources import as_codes, open_study
+from markersift.data.sources import open_study
 from markersift.data.subsetting import Columns, Where, listed
 from markersift.data.times import time_in_unit, unit_in_name
 
@@ -68,7 +70,7 @@ def load_study(
         Use visits up to this time, in the study's unit or as in "48 h".
     time_labels, event_value, missing_codes
         Times for labels such as `baseline`; the value that means that the event happened; and
-        numbers that stand for a missing value, or "none".
+        numbers that stand for a missing value, anywhere or as in "crp=-1", or "none".
     long : list of str
         The columns of samples, features and values in a table with a row for each value.
     scale : {"auto", "counts", "compositions", "intensities", "as-given"}
@@ -78,7 +80,9 @@ def load_study(
         Keep the features that this share of samples show; for counts, with this many reads.
     like : Model, or a result that has one
         Read and prepare the file as that model's was. The target is then optional.
-    kind, reference, keep
+    keep : list of str
+        Real markers that match the target perfectly, or that look like another endpoint.
+    kind, reference
         As in `Study`.
 
     Examples
@@ -94,11 +98,11 @@ def load_study(
     if not isinstance(time_labels or {}, Mapping):
         raise InputError(f"time_labels must look like {{'baseline': '0 h'}}, not {time_labels!r}.")
     given = _given(target=target, time=time, subject=subject, block=block, event=event)
-    codes = as_codes(missing_codes)
-    reading = _given(
-        time_labels=time_labels, event_value=event_value, missing_codes=codes, long=long
+    reading = _given(time_labels=time_labels, event_value=event_value, long=long)
+    reading |= _given(missing_codes=as_codes(missing_codes))
+    request = Request(
+        given, listed(forced), listed(ignore), where, columns, reading, keep=listed(keep)
     )
-    request = Request(given, listed(forced), listed(ignore), where, columns, reading)
     request = request if like is None else request.like(like)
     record, model = Preparation(), request.model
     recipe = model.recipe if model else Recipe()
@@ -116,9 +120,8 @@ def load_study(
     if len(raw) < 3 and not model:
         raise InputError(f"Only {len(raw)} samples are left. Check `where` and the missing values.")
     if source.name not in DATASETS and "missing_codes" not in request.reading:
-        questions.ask_about_codes(sheet.loc[raw.index, request.used].select_dtypes("number"))
-        questions.ask_about_codes(raw, candidates)
-    numbered = questions.numbered_columns(raw, [] if source.is_matrix else candidates)
+        _ask_about_codes(raw, candidates, sheet.loc[raw.index], source, request)
+    numbered = subjects.numbered_columns(raw, [] if source.is_matrix else candidates)
     if recipe.highest is None:
         recipe = features.learn_recipe(raw, source, scale, normalise, record)
     else:
@@ -126,6 +129,10 @@ def load_study(
     if not model:  # nothing is filtered out that a model might need
         rule = (min_count, min_prevalence)
         candidates = features.worth_testing(raw, candidates, recipe, *rule, record)
+    if source.name not in DATASETS and "target" in design and not model:
+        is_plain = not source.is_matrix and recipe.scale == "as-given"
+        plain = candidates if is_plain else candidates.intersection(numbered.columns)
+        _ask_about_outcomes(raw, candidates, plain, design, source, request)
     recipe = replace(recipe, reading=request.to_remember(unit), time_unit=unit, until=until)
     source = replace(source, features=features.apply_recipe(raw, recipe, record))
     log_sizes = pd.Series(recipe.log_sizes(raw) if numbered.size else 0.0, raw.index)
@@ -138,28 +145,71 @@ def load_study(
         if gaps:
             record.cautions.append(f"Of the model's values, {gaps:,} were missing and filled in.")
     if source.name not in DATASETS and study.y is not None:
-        _ask_about_design(study, numbered, log_sizes, request, record)
+        study = replace(study, kind=kind)
+        study = _ask_about_design(study, numbered, log_sizes, request, record)
         if normalise is None and not recipe.reference and not model:
-            questions.ask_about_loading(study.X[study.features], study.y)
-    kept = find_names(listed(keep), study.X.columns, "`keep` column") + study.keep
+            loading.ask_about_loading(study)
+    kept = find_names(request.keep, study.X.columns, "`keep` column") + study.keep
     cautions = record.all_cautions(samples=len(study.X), features=len(candidates))
     notes: dict[str, Any] = {"preparation": record.to_frame(), "cautions": cautions}
     return replace(study, kind=kind, reference=reference, keep=kept, **notes)
 
 
+def _ask_about_codes(
+    raw: pd.DataFrame, candidates: pd.Index, sheet: pd.DataFrame, source: Dataset, request: Request
+) -> None:
+    labels = request.named("time", "subject", "block")
+    labels += [name for name in request.used if names.means(name, "time", "batch", "source")]
+    codes.ask_about_codes(
+        raw, candidates, sheet, measured=request.used, labels=labels, is_matrix=source.is_matrix
+    )
+
+
+def _ask_about_outcomes(
+    raw: pd.DataFrame,
+    candidates: pd.Index,
+    plain: pd.Index,
+    design: dict[str, pd.Series],
+    source: Dataset,
+    request: Request,
+) -> None:
+    """Look at the values as they were read, under the names that the study will give them."""
+    parts: dict[str, Any] = {role: cells.loc[raw.index] for role, cells in design.items()}
+    table = raw.rename(columns=source.labels) if source.symbols else raw
+    unprepared = Study(X=table, y=parts.pop("target"), **parts)
+    candidates = table.columns[raw.columns.get_indexer(candidates)]
+    plain = table.columns[raw.columns.get_indexer(plain)]
+    unasked = candidates.drop(request.mentioned(candidates))
+    outcomes.ask_about_outcomes(
+        unprepared, unasked, plain, ignore=request.ignore, keep=request.keep
+    )
+
+
 def _ask_about_design(
     study: Study, numbered: pd.DataFrame, sizes: pd.Series, request: Request, record: Preparation
-) -> None:
+) -> Study:
     """Look at the columns that have no role, and at the `numbered_columns`."""
     assert study.samples is not None
-    if not request.model:
-        questions.ask_about_batches(study.samples, study, request.ignore, record)
+    columns = study.samples.join(numbered.drop(columns=study.samples, errors="ignore"))
+    repeating = subjects.subject_columns(
+        columns.drop(columns=request.ignore, errors="ignore"), study
+    )
     if "subject" not in request.dismissed:
-        columns = study.samples.join(numbered.drop(columns=study.samples, errors="ignore"))
-        questions.ask_about_subjects(columns.drop(columns=request.ignore, errors="ignore"), study)
-    if not request.model:
-        unasked = numbered.columns.difference(listed(request.columns))
-        questions.ask_about_clinical(study.X.filter(unasked), sizes)
+        subjects.ask_about_subjects(columns[repeating])
+    if request.model:
+        return study
+    study = groupings.numbered_groups_as_labels(study, record)
+    groupings.ask_about_groupings(
+        study,
+        study.samples,
+        numbered.filter(study.features),
+        named=request.mentioned(columns) + repeating,  # subject="none" has answered for those
+        ignore=request.ignore,
+        record=record,
+    )
+    unasked = numbered.columns.difference(listed(request.columns))
+    loading.ask_about_clinical(study.X.filter(unasked).select_dtypes("number"), sizes)
+    return study
 
 
 def _given(**options: Any) -> dict[str, Any]:
@@ -198,18 +248,23 @@ def _assemble(
         again = pd.concat([parts["subject"], parts["time"]], axis=1).duplicated(keep=False)
         record.name("Samples that share their subject and time, all kept", sheet.index[again])
     table = _part(logs, sheet.index, candidates).rename(columns=labels)
-    detected = features.detection_columns(table, request.needed if request.model else None)
+    is_clinical = not features.blanks_are_undetected(table, source, recipe)
+    if request.model:
+        detected = features.detection_columns(table, request.needed)
+    else:
+        detected = features.detection_columns(table, [] if is_clinical else None)
     record.name("Candidates added for features that are often not detected", detected.columns)
     if request.model and len(table) >= 5:  # a column that is blank throughout counts as absent
         table = table.dropna(axis=1, how="all")
     table, missing, recipe = features.fill_features(table, recipe, record)
-    forced = roles.read_forced(sheet[request.forced], source, record).rename(columns=labels)
+    forced = roles.read_forced(sheet[request.forced], source, request.model, record)
+    forced = forced.rename(columns=labels)
     others = sheet.drop(columns=[*request.used, sheet.index.name], errors="ignore")
     record.name("Columns about the samples, not used", others.columns)
     record.add("Samples used", len(table), "" if y is None else f"the target is {y.name}")
     record.name("Candidate features", table.columns, 5)
     dismissed = dict.fromkeys(request.dismissed, "none")
-    return Study(
+    study = Study(
         X=pd.concat([table, detected, forced], axis=1),
         keep=detected.columns.tolist(),
         y=y,
@@ -222,3 +277,6 @@ def _assemble(
         paths=source.paths,
         **parts,
     )
+    if is_clinical and y is not None and not request.model:
+        outcomes.caution_about_gaps(study, table.columns, record)
+    return study

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
@@ -25,6 +25,15 @@ def listed(items: Any) -> list[Any]:
     return (
         list(items) if pd.api.types.is_list_like(items) else [] if items in (None, "") else [items]
     )
+
+
+def mentioned(names: Iterable[str], *parameters: Columns) -> list[str]:
+    """The `names` that one of the parameters spells out, to keep them or to leave them out."""
+    entries = [fold_name(entry) for parameter in parameters for entry in listed(parameter)]
+    keys = {entry.removeprefix("!").strip() for entry in entries}
+    if not keys:  # the names may be very many
+        return []
+    return [name for name in names if fold_name(name) in keys]
 
 
 def keep_rows(

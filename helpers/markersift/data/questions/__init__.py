@@ -1,0 +1,1 @@
+"""Stop and ask where a guess would change the finding. Each question names its answer."""
