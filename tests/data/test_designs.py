@@ -181,7 +181,7 @@ def test_features_with_gaps_are_kept_and_filled_again_in_folds(load, rng):
     pd.testing.assert_frame_equal(fill_gaps(study.X, study.missing, training), expected)
 
 
-def test_sparse_counts_become_centred_log_ratios(load, rng):
+def test_sparse_counts_become_logged_shares(load, rng):
     present = rng.random((60, 800)) < rng.beta(1, 4, 800)
     present[:, 0] = np.arange(60) < 24
     shares = present * rng.lognormal(0, 1, (60, 800))
@@ -190,13 +190,15 @@ def test_sparse_counts_become_centred_log_ratios(load, rng):
     study = load(counts, groups(30), matrix=True)
     seen = (counts > 0).mean(axis=0)
     assert (study.recipe.scale, study.X.shape[1]) == ("compositions", (seen >= 0.1).sum())
-    logs = np.log2(counts / counts.sum(axis=1, keepdims=True) + study.recipe.offset)[:, seen >= 0.1]
-    np.testing.assert_allclose(study.X, logs - logs.mean(axis=1, keepdims=True))
+    centred = load(counts, groups(30), matrix=True, scale="log-ratios")
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    logs = np.log2(shares + centred.recipe.offset)[:, seen >= 0.1]
+    np.testing.assert_allclose(centred.X, logs - logs.mean(axis=1, keepdims=True))
     assert ms.ses(study.X, study.y).selected == ["G0"]
     assert f"{(seen < 0.1).sum()} of 800 features were set aside" in study.cautions[0]
     assert load(counts, groups(30), min_prevalence=0.3).X.shape[1] == (seen >= 0.3).sum()
     percent = load(100 * counts / counts.sum(axis=1, keepdims=True), groups(30))
-    np.testing.assert_allclose(percent.X, study.X)
+    np.testing.assert_allclose(percent.X, study.X, atol=1e-8)
 
 
 @pytest.mark.parametrize("code", [-999, -99, 9999])

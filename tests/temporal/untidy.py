@@ -115,3 +115,48 @@ def level_courses(rng, subjects=30, visits=8, features=200, shifted=20, shift=1.
     X = rng.normal(size=(subjects, features))[subject] + rng.normal(size=(len(time), features))
     X[:, :shifted] += shift * cases[:, None]
     return _two_groups(X, cases) | {"time": time, "subject": subject}, set(range(shifted))
+
+
+def gut(rng, rows=120, taxa=300):
+    """Shares of taxa like those of a gut: a few are abundant, and most rare and often absent."""
+    typical = rng.normal(0, 2.5, taxa)
+    prevalence = 1 / (1 + np.exp(1 - 0.6 * typical - rng.normal(size=taxa)))
+    amounts = np.exp(typical + rng.normal(0, 1.8, (rows, taxa)))
+    amounts *= rng.random((rows, taxa)) < prevalence
+    return amounts / amounts.sum(axis=1, keepdims=True)
+
+
+def taxa(rng, change, profiles=None):
+    """Counts of 60 cases and 60 controls, the target, and which taxa truly differ.
+
+    `profiles` are real shares to draw the samples from.
+    """
+    shares = gut(rng) if profiles is None else profiles[rng.choice(len(profiles), 120, False)]
+    cases, reads = np.arange(120) < 60, np.full(120, 30_000)
+    true = np.zeros(shares.shape[1], dtype=bool)
+    is_rare = shares.mean(axis=0) < np.quantile(shares.mean(axis=0), 0.85)
+    if change in ("absent", "constant"):  # cases lack half of the rare taxa
+        true = is_rare & (rng.random(len(true)) < 0.5)
+        shares[np.ix_(cases, true)] = 0
+    if change == "constant":  # and fifty more have one share in everybody
+        shares = np.hstack([shares, np.full((120, 50), 1e-4)])
+        true = np.append(true, np.zeros(50, dtype=bool))
+    if change == "bloom":  # one taxon takes 60% in cases
+        blooming = rng.choice(np.flatnonzero((shares > 0).mean(axis=0) > 0.5))
+        true[blooming] = True
+        shares[cases, blooming] = 0
+        shares[cases, blooming] = 1.5 * shares[cases].sum(axis=1)
+    if change == "deeper":
+        reads[cases] *= 4
+    counts = rng.multinomial(reads, shares / shares.sum(axis=1, keepdims=True))
+    return counts, np.where(cases, "case", "control"), true
+
+
+def profiles_to_identify(rng, rows=80, features=5000):
+    """Intensities of a study and of as many outsiders, and the truth that an attacker may know."""
+    means, sds = rng.normal(9, 1.5, features), rng.uniform(0.3, 1, features)
+    cases = np.arange(2 * rows) % 2 == 0
+    logs = rng.normal(size=(2 * rows, features))
+    logs[:, :40] += 0.9 * (cases[:, None] - 0.5)
+    spreads = sds * np.where(np.arange(features) < 40, np.hypot(1, 0.45), 1)
+    return 2 ** (means + sds * logs), np.where(cases, "case", "control"), means, spreads

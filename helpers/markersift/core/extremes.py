@@ -53,14 +53,14 @@ def describe_values(extremes: pd.DataFrame) -> list[str]:
 
 def describe_targets(study: Study) -> list[str]:
     """A sentence for each extreme value of the target."""
-    extreme = study.y[study.extreme_targets]
+    if not study.extreme_targets.any():
+        return []
+    unit, extreme = "sample", study.y[study.extreme_targets]
     if study.design.by_subject and study.subject is not None:
-        owners, extreme = "subject", extreme.groupby(study.subject[study.extreme_targets]).first()
-    else:
-        owners = "sample"
+        unit, extreme = "subject", extreme.groupby(study.subject[study.extreme_targets]).first()
     return [
-        f"{study.outcome.name} has the extreme value {significant(value)} in {owners} {label}, "
-        f"where {significant(study.y.median())} is typical; that {owners} is left out of the "
+        f"{study.outcome.name} has the extreme value {significant(value)} in {unit} {label}, "
+        f"where {significant(study.y.median())} is typical; that {unit} is left out of the "
         "tests and fits."
         for label, value in extreme.items()
     ]

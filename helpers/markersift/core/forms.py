@@ -100,6 +100,11 @@ class Forms:
         return replace(self, low=np.maximum(self.low, low), high=np.minimum(self.high, high))
 
     @property
+    def changed_columns(self) -> np.ndarray:
+        """The columns that had a value drawn in when their first forms were learned."""
+        return self.source[(self.kind == MEASURED) & ~np.isnan(self.fill)]
+
+    @property
     def calmest(self) -> np.ndarray:
         """For each column, its second form if it has one, and else its first."""
         places = np.empty(self.source.max(initial=-1) + 1, dtype=np.intp)

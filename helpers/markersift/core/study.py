@@ -128,7 +128,8 @@ class Study:
     @cached_property
     def extreme_targets(self) -> np.ndarray:
         """For each row, whether its target is a plain number and a lone extreme value."""
-        if self.outcome.kind != "numeric":
+        is_varied = self.y.nunique() > MOST_NUMBERED_CLASSES
+        if not is_varied or self.outcome.kind != "numeric":
             return np.zeros(len(self.X), dtype=bool)
         forms, target = self.learn_forms(self.design.unit_target[:, None]), self.design.target
         return (target < forms.low[0]) | (target > forms.high[0])

@@ -28,6 +28,7 @@ from markersift.data.hla import typing_columns
 from markersift.data.layout import index_by_sample
 from markersift.data.markers import marker_blocks, without_gaps
 from markersift.data.missing_codes import as_codes, check_code_columns, without_codes
+from markersift.data.odd_values import record_odd_values, with_switches
 from markersift.data.questions import codes, groupings, outcomes, subjects
 from markersift.data.request import as_model
 from markersift.data.residues import residue_columns
@@ -279,6 +280,8 @@ def load_cohort(
     scale: str = "auto",
     detection_limit: float | None = None,
     response_threshold: float | None = None,
+    log_skewed: bool | None = None,
+    draw_in: bool | None = None,
     like: Any = None,
 ) -> Cohort:
     """Load a table of an outcome with HLA typings, peptide responses or residues, as a Study.
@@ -292,7 +295,7 @@ def load_cohort(
     target, subject, cohort : str
         The outcome, id and cohort columns. By default they are found by their usual names. Name
         `subject` if some have several rows; "none" says that all rows are independent.
-    event, event_value, forced, ignore, where, columns, keep, missing_codes
+    event, event_value, forced, ignore, where, columns, keep, missing_codes, log_skewed, draw_in
         As in `load_study`. Beside peptides (named OLP1, pep1, peptide... or epitope...) or
         residues, other columns are candidates only if `columns` names them.
     resolution, response_threshold
@@ -364,7 +367,9 @@ def load_cohort(
         blocks=blocks,
         cohort=sites,
         loads=loads,
-        recipe=replace(recipe, coding=coding),
+        recipe=with_switches(
+            replace(recipe, coding=coding), log_skewed=log_skewed, draw_in=draw_in
+        ),
         missing=missing,
         **source,
     )
@@ -382,6 +387,8 @@ def load_cohort(
             named += labels.named_like(raw, "cohort") if cohort == "none" else []
             others = unused.join(ignored)
             study = _ask_about_columns(study, others, numbers, named + repeating, ignore, record)
+    if not model:
+        record_odd_values(study, record)
     cautions = record.all_cautions(samples=len(X))
     return replace(study, preparation=record.to_frame(), cautions=cautions)
 

@@ -8,23 +8,30 @@ import pandas as pd
 
 from markersift.core.checks import InputError, name_some
 from markersift.core.model import HIGHEST_LOG
-from markersift.core.recipe import Recipe, highest_value
+from markersift.core.recipe import SHARES, Recipe, highest_value
 from markersift.core.units import share_a_unit
 from markersift.core.wording import percent
 from markersift.data.dataset import Dataset, Preparation
 
 READINGS = {
     "counts": ("read counts", "log2 of (count + 1) per million, by median of ratios"),
-    "compositions": ("sparse counts or shares", "centred log ratios"),
+    "compositions": ("sparse counts or shares", "log2 of shares, set against the taxa present"),
+    "log-ratios": ("sparse counts or shares", "centred log ratios"),
     "intensities": ("unlogged intensities", "log2"),
     "as-given": ("given", "no log is taken"),
 }
 # Narrower tables are taken for clinical ones, unless their layout says that they are a matrix.
 OMICS_FEATURES = 50
-GENOME_FEATURES = 1000
-EXPRESSED_SHARE = 5 / 22
-PREVALENCE = 0.1
-OFTEN_MISSING = 0.2
+GENOME_FEATURES = 1000  # no clinical table is so wide
+EXPRESSED_SHARE = 5 / 22  # about the smallest group of a study with four
+PREVALENCE = 0.1  # a rarer feature cannot give a significant test in a small study
+OFTEN_MISSING = 0.2  # from here on, being detected may be the marker
+OFTEN_FILLED = 0.05  # of all values; more belong in the finding
+LARGEST_UNITS = 0.05  # of the columns do not count for the scale, as they may be in other units
+# Shares sum to a whole, but for rounding, or to less once unclassified reads are dropped.
+LEAST_OF_WHOLE, MOST_OF_WHOLE = 0.7, 1.02
+FEWEST_SHARES = 10  # fewer parts give no median to set a sample's shares against
+CLOSED = 0.25  # parts of a whole make up for each other, so their sum varies far less than they do
 DETECTED = " (detected)"
 
 
@@ -33,15 +40,41 @@ def whole_columns(values: np.ndarray) -> np.ndarray:
     return (np.isnan(values) | ((values == np.rint(values)) & (values >= 0))).all(axis=0)
 
 
+def are_shares(values: np.ndarray, *, is_omics: bool) -> bool:
+    """Whether each sample's values are parts of 1 or of 100, of which a little may be left out."""
+    if values.shape[1] < FEWEST_SHARES and not is_omics:
+        return False
+    totals = np.sum(values, axis=1, where=~np.isnan(values))
+    fits_whole = any(
+        totals.max() <= MOST_OF_WHOLE * whole and np.median(totals) >= LEAST_OF_WHOLE * whole
+        for whole in (1, 100)
+    )
+    if not fits_whole or np.nanmin(values) < 0:
+        return False
+    parts = pd.DataFrame(values)
+    is_closed = totals.var() < CLOSED * parts.var().sum()
+    is_uneven = np.nanmedian(values) < np.nanmean(values) / 2  # logged values are all alike
+    return bool(is_closed or (is_omics and is_uneven))
+
+
+def _without_largest_units(values: np.ndarray) -> np.ndarray:
+    sizes = np.nan_to_num(np.fmax.reduce(np.abs(values)))
+    return values[:, np.argsort(sizes)[: math.ceil((1 - LARGEST_UNITS) * len(sizes))]]
+
+
 def detect_scale(values: np.ndarray, *, is_matrix: bool) -> tuple[str, str]:
     """The scale of a samples x features array, and the reason for it."""
-    width, totals = values.shape[1], np.sum(values, axis=1, where=~np.isnan(values))
+    width = values.shape[1]
     is_omics, is_wide = is_matrix or width >= OMICS_FEATURES, width >= GENOME_FEATURES
+    if are_shares(values, is_omics=is_omics):
+        return "compositions", "each sample's values sum to 1 or 100, or a little less"
     values = values[:, :: values.size // 500_000 + 1]
+    may_be_mixed = not (is_matrix or is_wide)
+    whole, signed = whole_columns(values).mean(), (values < 0).any(axis=0).mean()
+    if may_be_mixed and whole <= 0.9:
+        values = _without_largest_units(values)
     lowest, low, middle, top, peak, highest = np.nanquantile(values, [0, 0.01, 0.5, 0.99, 0.999, 1])
-    whole, nonzero = whole_columns(values).mean(), values[np.abs(values) > 0]
-    if is_omics and lowest >= 0 and any(np.allclose(totals, all_, 0.01) for all_ in (1, 100)):
-        return "compositions", "each sample's values sum to 1 or 100"
+    nonzero = values[np.abs(values) > 0]
     if is_omics and len(nonzero) and nonzero.min() > 1000 and middle > 1e5:
         return "intensities", "they are far too large for counts"
     if is_omics and whole > 0.9 and middle == 0 and np.median(nonzero if len(nonzero) else 0) > 2:
@@ -61,7 +94,8 @@ def detect_scale(values: np.ndarray, *, is_matrix: bool) -> tuple[str, str]:
         return "as-given", f"99% are at most {top:.3g}, so they are logged already or need no log"
     if (is_matrix or is_wide) and lowest >= 0 and np.mean(nonzero % 1 == 0) > 0.2:
         return "counts", "many are whole numbers, as estimated counts are"
-    mixed = not is_wide and whole > 0.1 and not is_matrix
+    # Scores and yes or no are whole; and a subtracted background leaves negatives in many columns.
+    mixed = may_be_mixed and (whole > 0.1 or 0 < signed < 0.1)
     if mixed or top < 3 * middle or low < -top / 5:
         return "as-given", "they are not spread like counts or unlogged intensities"
     return "intensities", f"they are skewed, with median {middle:,.3g} and 1% above {top:,.0f}"
@@ -79,7 +113,7 @@ def learn_recipe(
     elif scale == "auto":
         scale, reason = detect_scale(values, is_matrix=source.is_matrix)
         reason += "; the parameter `scale` overrides this"
-    if scale in ("counts", "compositions") and (values < 0).any():
+    if scale in ("counts", *SHARES) and (values < 0).any():
         negative = name_some(raw.columns[(values < 0).any(axis=0)])
         raise InputError(f"Counts cannot be negative, as in {negative}. Choose another scale.")
     if scale != "as-given" and not (values > 0).any():
@@ -96,7 +130,7 @@ def learn_recipe(
 
 def check_same_scale(raw: pd.DataFrame, recipe: Recipe, scale: str, record: Preparation) -> None:
     """Refuse logged values for a recipe that was learned from unlogged ones, and the reverse."""
-    if scale not in ("auto", recipe.scale) and {scale, recipe.scale} != {"counts", "compositions"}:
+    if scale not in ("auto", recipe.scale) and not {scale, recipe.scale} <= {"counts", *SHARES}:
         raise InputError(f"The model's features are {recipe.scale}, so scale cannot be {scale!r}.")
     values, before = raw.to_numpy(), recipe.highest or 0
     now = highest_value(values)
@@ -150,7 +184,7 @@ def worth_testing(
         shown, share, how = values >= min_count, EXPRESSED_SHARE, f"{min_count:g} or more counts"
     elif recipe.floor:
         shown, share, how = values > recipe.floor, 0, f"a value above {recipe.floor:g}"
-    elif recipe.scale == "compositions" or (recipe.scale == "intensities" and not recipe.offset):
+    elif recipe.scale in SHARES or (recipe.scale == "intensities" and not recipe.offset):
         shown, how = values > 0, "a value above 0"
     else:
         shown, how = ~np.isnan(values), "a value"
@@ -207,7 +241,7 @@ def fill_features(
         return table, None, recipe
     where = f"in {has_gap.sum():,} features, by each feature's mean"
     record.add("Missing values filled", gaps.sum(), where)
-    if gaps.mean() >= 0.05:
+    if gaps.mean() >= OFTEN_FILLED:
         record.cautions.append(
             f"{percent(gaps.mean())} of values were missing, and filled {where}."
         )

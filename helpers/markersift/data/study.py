@@ -14,6 +14,7 @@ from markersift.data.catalogue import DATASETS
 from markersift.data.dataset import Dataset, Preparation
 from markersift.data.files import PathLike
 from markersift.data.missing_codes import as_codes
+from markersift.data.odd_values import record_odd_values, with_switches
 from markersift.data.questions import codes, groupings, loading, outcomes, subjects
 from markersift.data.request import Request
 from markersift.data.sources import open_study
@@ -41,6 +42,8 @@ def load_study(
     long: Columns = None,
     scale: str = "auto",
     normalise: bool | None = None,
+    log_skewed: bool | None = None,
+    draw_in: bool | None = None,
     min_count: float = 10,
     min_prevalence: float | None = None,
     platform: str | None = None,
@@ -73,9 +76,12 @@ def load_study(
         numbers that stand for a missing value, anywhere or as in "crp=-1", or "none".
     long : list of str
         The columns of samples, features and values in a table with a row for each value.
-    scale : {"auto", "counts", "compositions", "intensities", "as-given"}
+    scale : {"auto", "counts", "compositions", "log-ratios", "intensities", "as-given"}
     normalise : bool
         Whether to remove each sample's depth or loading. By default the scale decides.
+    log_skewed, draw_in : bool
+        Whether the default methods also read a skewed feature as its log, unless all are logged
+        already; and whether they draw in lone extreme values. `X` keeps the values as they are.
     min_count, min_prevalence : float
         Keep the features that this share of samples show; for counts, with this many reads.
     like : Model, or a result that has one
@@ -133,6 +139,7 @@ def load_study(
         is_plain = not source.is_matrix and recipe.scale == "as-given"
         plain = candidates if is_plain else candidates.intersection(numbered.columns)
         _ask_about_outcomes(raw, candidates, plain, design, source, request)
+    recipe = with_switches(recipe, log_skewed=log_skewed, draw_in=draw_in)
     recipe = replace(recipe, reading=request.to_remember(unit), time_unit=unit, until=until)
     source = replace(source, features=features.apply_recipe(raw, recipe, record))
     log_sizes = pd.Series(recipe.log_sizes(raw) if numbered.size else 0.0, raw.index)
@@ -149,6 +156,8 @@ def load_study(
         study = _ask_about_design(study, numbered, log_sizes, request, record)
         if normalise is None and not recipe.reference and not model:
             loading.ask_about_loading(study)
+    if not model and study.y is not None:
+        record_odd_values(replace(study, kind=kind), record)
     kept = find_names(request.keep, study.X.columns, "`keep` column") + study.keep
     cautions = record.all_cautions(samples=len(study.X), features=len(candidates))
     notes: dict[str, Any] = {"preparation": record.to_frame(), "cautions": cautions}

@@ -89,11 +89,17 @@ class Report:
         """Save a text file, such as a graph for another program, in `exports` under `out`."""
         self._add("file", {f"exports/{_file_name(name)}": text.encode()})
 
+    def model(self, name: str, model: Any) -> None:
+        """Save a model in `exports` under `out`, and say what its file has to leave out."""
+        self.file(name, model.to_json())
+        if model.withheld:
+            self.text(" ".join(model.withheld))
+
     def finding(self, sentence: str, **summary: Any) -> None:
         """Show the answer, which also opens report.html. `summary` is a row of a sweep's table."""
         self._add("finding", {tuple(summary) or sentence: sentence})
         self._add("summary", summary)
-        sentence = " ".join([sentence, *self._current("caution")])
+        sentence = self._with_cautions(sentence)
         _show(
             f"<p><strong>Finding.</strong> {escape(sentence)}</p>",
             f"Finding. {sentence}",
@@ -142,7 +148,7 @@ class Report:
             "seed": self._parameters.get("seed"),
             "inputs": [{"path": path, "sha256": digest} for path, digest in inputs.items()],
             "versions": versions,
-            "finding": " ".join([*self._current("finding").values(), *self._current("caution")]),
+            "finding": self._with_cautions(" ".join(self._current("finding").values())),
             "at_a_glance": glance,
             "summary": self._current("summary"),
             "methods": " ".join(methods),
@@ -153,6 +159,11 @@ class Report:
         if self._out:
             strict = to_jsonable_python(record, inf_nan_mode="null", fallback=_plain)
             publish(self._out, self._current("file"), strict, keep=inputs)
+
+    def _with_cautions(self, finding: str) -> str:
+        """The finding, and then those of the data's cautions that it does not hold already."""
+        cautions = [caution for caution in self._current("caution") if caution not in finding]
+        return " ".join(filter(None, [finding, *cautions]))
 
     def _add(self, kind: str, items: Mapping[Any, Any]) -> None:
         """Keep items with the cell that made them, so that they go when it is run again."""

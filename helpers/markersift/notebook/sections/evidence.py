@@ -65,9 +65,8 @@ def stability(
 def stability_check(found: Stability | None, study: Study) -> Check:
     if found is None:
         return None, "nothing is selected"
-    shares = (
-        f"{label(study, name)} {wording.percent(s)}" for name, s in found.class_frequency.items()
-    )
+    weakest_first = found.class_frequency.sort_values(kind="stable")
+    shares = (f"{label(study, name)} {wording.percent(s)}" for name, s in weakest_first.items())
     detail = f"{wording.listed(shares, 3)} of subsamples, counting equivalents"
     if 0 < len(found.stable) < len(found.equivalents):
         detail = f"only {len(found.stable)} of {len(found.equivalents)} picks: {detail}"
@@ -123,8 +122,16 @@ def prediction(report: Report, study: Study, options: dict, jobs: int) -> Compar
     if study.forced:
         added = scores.added_value(found.predictions["signature"], found.predictions["baseline"])
         report.table("added_value", added, "What the signature adds to the forced columns.")
-    report.file("predictor.json", ms.predictor(study, seed=options["seed"]).model.to_json())
     return found
+
+
+def export_predictor(report: Report, study: Study, **options: Any) -> None:
+    """Save the predictor on all features, with a warning of what its file can tell."""
+    report.model("predictor.json", ms.predictor(study, **options).model)
+    report.text(
+        "exports/predictor.json weighs all features. With it, someone who holds a person's profile "
+        "may be able to tell whether they took part, so share it as you would share the data."
+    )
 
 
 def _prediction_check(found: Comparison, method: str) -> Check:

@@ -33,11 +33,11 @@ REFERENCE = (
 
 def samples(report: Report, study: Study) -> None:
     """Principal components by the target and by the likeliest batch, with outliers named."""
-    values = scale(study.values)
-    distances = np.log1p(np.linalg.norm(values - np.median(values, axis=0), axis=1))
+    measured, values = scale(study.values), scale(study_sections.calm_values(study))
+    distances = np.log1p(np.linalg.norm(measured - np.median(measured, axis=0), axis=1))
     usual = np.median(distances) + OUTLYING * median_abs_deviation(distances, scale="normal")
     outliers = study.X.index[distances > usual]
-    report.text(f"Unusual samples: {wording.listed(outliers, 10) or 'none'}. All are analysed.")
+    report.text(f"Unusual samples: {wording.listed(outliers, 10) or 'none'}.")
     if min(values.shape) < 2:
         return
     found = PCA(2, random_state=0).fit(values)
@@ -117,13 +117,19 @@ def formula(report: Report, study: Study, panel: Panel) -> None:
     sides = [f"Log odds of {contrast}" for contrast in outcome.contrasts()]
     if not outcome.categorical:
         sides = ["Risk score" if isinstance(outcome, Survival) else outcome.name]
-    for side, (_, column) in zip(sides, table.items(), strict=False):
-        parts = [f"{'-+'[int(w > 0)]} {abs(w):.4g} \u00d7 {name}" for name, w in column[1:].items()]
-        report.text(f"{side} = {column.iloc[0]:.5g} {' '.join(parts)}")
+    first_feature = len(terms.adjustment_names)
+    names = [*table.index[:first_feature], *signature.term_formulas(panel.model)]
+    for side, (_, weights) in zip(sides, table.items(), strict=False):
+        formula = f"{side} = {weights.iloc[0]:.5g}"
+        for name, weight in zip(names[1:], weights.iloc[1:], strict=True):
+            sign = "+" if weight > 0 else "-"
+            formula += f" {sign} {abs(weight):.4g} \u00d7 {study_sections.label(study, name)}"
+        report.text(formula)
     caption = f"The panel. {outcome.describe_coefficients()} Selection makes them optimistic."
-    if terms.limits is not None:
-        names = table.index[len(terms.adjustment_names) :]
-        table = table.join(pd.DataFrame(terms.limits.T, names, ["lowest", "highest"]))
+    caption += signature.describe_logs(panel.model)
+    if terms.limits is not None and np.isfinite(terms.limits).any():
+        limits = pd.DataFrame(terms.limits.T, table.index[first_feature:], ["lowest", "highest"])
+        table = table.join(limits.where(np.isfinite(limits)))
         caption += " A value beyond a feature's lowest or highest counts as that limit."
     report.table("panel", table, caption, rows=50)
     if outcome.categorical and len(sides) == 1:
@@ -167,7 +173,12 @@ def conclude(
     finding += f" {some} associated with it at a false discovery rate of {signature.FDR:.0%}."
     finding += f" {evidence.describe_signature(study, result)}"
     summary = {"selected": names, "size": len(names), "associated": count, "score": score}
-    report.finding(" ".join([finding, *result.notes]), **summary, low=low, high=high)
+    report.finding(
+        " ".join([finding, *dict.fromkeys(result.notes + panel.notes)]),
+        **summary,
+        low=low,
+        high=high,
+    )
     report.at_a_glance(size=study_sections.size(study), figure="size", checks=checks)
     report.methods(
         f"{signature.methods(study, result)} The predictor averages weighted ridge regressions and "

@@ -7,14 +7,16 @@ import pandas as pd
 
 import markersift as ms
 from markersift.core import wording
+from markersift.core.forms import LOG, MEASURED
 from markersift.core.model import Model
 from markersift.core.study import Study
+from markersift.core.units import share_a_unit
 from markersift.evidence.equivalents import HOW_OFTEN_RIGHT
 from markersift.notebook.report import Report
-from markersift.notebook.sections.study import features, has_time, label
+from markersift.notebook.sections.study import calm_values, features, has_time, label
 from markersift.plots import associations as plots
 from markersift.temporal import Signature
-from markersift.temporal.guarded.moderation import FEWEST_TO_MODERATE
+from markersift.temporal.guarded.moderation import FEWEST_FOR_AN_ASSAY
 from markersift.temporal.options import fitting_tests
 from markersift.temporal.published.search import TooManyTests
 from markersift.temporal.published.tests import TESTS
@@ -47,7 +49,7 @@ def _relation(row: Any, study: Study) -> str:
 
 def associations(report: Report, study: Study, result: Signature, options: dict) -> pd.DataFrame:
     """Each feature on its own: the table, a volcano plot and a heat map."""
-    table = ms.independence_test(study, **options).sort_values("moderated_p", kind="stable")
+    table = ms.independence_test(study, **options).sort_values("p_value", kind="stable")
     found, contrasts = table["q_value"] <= FDR, study.outcome.contrasts()
     effect = contrasts[0] if len(contrasts) == 1 else "the largest of " + wording.listed(contrasts)
     some = wording.counted(found.sum(), "feature is", "features are")
@@ -56,21 +58,35 @@ def associations(report: Report, study: Study, result: Signature, options: dict)
         f"An effect is a difference in the feature, {effect}."
     )
     shown = [c for c in ("effect", "low", "high", "difference") if c in table]
-    shown += ["contrast"] * (len(contrasts) > 1) + ["moderated_p", "q_value"]
+    if len(contrasts) > 1:
+        shown.append("contrast")
+    caption = "Each feature on its own, with its 95% interval, and how it stands to the signature."
+    if (table["form"] != MEASURED).any():
+        shown.append("form")
+        caption += (
+            " An effect in the form log is in doublings, and one that is limited leaves out a "
+            "long tail."
+        )
+    shown += ["p_value", "q_value"]
     rows = result.to_frame().loc[table.index].itertuples()
-    listed = table[shown].rename(columns={"moderated_p": "p", "q_value": "q"})
+    listed = table[shown].rename(columns={"p_value": "p", "q_value": "q"})
     listed["signature"] = [_relation(row, study) for row in rows]
     listed.index = pd.Index([label(study, name) for name in table.index], name="feature")
-    caption = "Each feature on its own, with its 95% interval, and how it stands to the signature."
     report.table("associations", listed, caption, rows=10)
 
     named = {name: label(study, name) for name in [*result.selected, *table.index[:3]]}
-    labels = (f"effect, {effect}", f"q ≤ {FDR}")
-    ax = plots.volcano(table["effect"], table["moderated_p"], found, named=named, labels=labels)
+    calm, effects, axis = calm_values(study), table["effect"], f"effect, {effect}"
+    spreads = calm.std()
+    if not share_a_unit(spreads.to_numpy() ** 2) or len(spreads) < FEWEST_FOR_AN_ASSAY:
+        # Each effect is set against the spread of the form that it is stated in.
+        measured = calm_values(study, logs=False).std()
+        effects = effects / spreads.where(table["form"] != MEASURED, measured).reindex(table.index)
+        axis = f"effect in standard deviations, {effect}"
+    ax = plots.volcano(effects, table["p_value"], found, named=named, labels=(axis, f"q ≤ {FDR}"))
     report.figure("volcano", ax, "Each feature's effect against its p-value.")
     leading = table.head(MOST_IN_HEAT_MAP).sort_values("effect", ascending=False).index
     order = np.lexsort((study.design.times, study.y.rank()))
-    values = study.X[leading].iloc[order].rename(columns=lambda name: label(study, name))
+    values = calm[leading].iloc[order].rename(columns=lambda name: label(study, name))
     figure = plots.heat_map(values, study.y.iloc[order], by_class=study.outcome.categorical)
     then = ", then by time" * (has_time(study) and study.outcome.categorical)
     caption = f"The {len(leading)} strongest features. Samples are ordered by the target{then}."
@@ -88,6 +104,25 @@ def with_ratios(model: Model) -> pd.DataFrame:
     if model.outcome.ratio and table.shape[1] == 1:
         table[f"{model.outcome.ratio} (optimistic)"] = np.exp(table.iloc[1:, 0].clip(upper=700))
     return table
+
+
+def term_formulas(model: Model) -> list[str]:
+    """Each feature term as it is worked out, such as log2(crp + 0.12)."""
+    terms, formulas = model.terms, list(map(str, model.terms.feature_names))
+    if terms.forms is None:
+        return formulas
+    for place in np.flatnonzero(terms.forms.kind == LOG):
+        name, origin = terms.column_variables[place], terms.forms.origin[place]
+        sign = "-" if origin > 0 else "+"
+        logged = f"log2({name} {sign} {abs(origin):.6g})"
+        formulas[place] = formulas[place].replace(f"{name} ({LOG})", logged)
+    return formulas
+
+
+def describe_logs(model: Model) -> str:
+    """For a caption: what the logged terms stand for, if there are any."""
+    pairs = zip(model.terms.feature_names, term_formulas(model), strict=True)
+    return "".join(f" {name} is {formula}." for name, formula in pairs if str(name) != formula)
 
 
 def _as_published(study: Study, options: dict) -> Signature | str:
@@ -139,8 +174,8 @@ def signature(report: Report, study: Study, result: Signature, options: dict) ->
     shrunk = " The classes are separated, so they are shrunk to stay finite." * result.separated
     caption = f"The signature's model. {study.outcome.describe_coefficients()}{shrunk}"
     caption += " Selection makes them optimistic, so they have no p-values."
-    report.table("coefficients", with_ratios(result.model), caption)
-    report.file("signature.json", result.model.to_json())
+    report.table("coefficients", with_ratios(result.model), caption + describe_logs(result.model))
+    report.model("signature.json", result.model)
 
     published = _as_published(study, options)
     if isinstance(published, str):
@@ -180,14 +215,23 @@ def methods(study: Study, result: Signature) -> str:
     trend = "linear" if study.time_effect == "linear" else "piecewise-linear"
     adjusted = [f"a {trend} time trend"] * has_time(study) + list(map(str, study.forced))
     adjusted += ["blocks" if design.blocked else "subjects"] * design.within
-    how = [f"adjusting for {wording.listed(adjusted, 20)}"] * bool(adjusted)
-    how += ["with variances moderated across features [3]"] * (count >= FEWEST_TO_MODERATE)
-    how += ["with samples weighted by their noise"]
+    adjusting = f"adjusting for {wording.listed(adjusted, 20)} and " if adjusted else ""
     text = (
-        f"We tested {wording.counted(count, 'feature')} one by one, "
-        f"{', '.join([*how, 'allowing for unequal variances'])}, and held the false discovery "
-        "rate by Benjamini and Hochberg's method. "
+        f"We tested {wording.counted(count, 'feature')} one by one, {adjusting}allowing for "
+        "unequal variances, and held the false discovery rate by Benjamini and Hochberg's method. "
+        "Noisy samples were weighted down, and variances were moderated among any features that "
+        "share a unit [3]. "
     )
+    if study.recipe.draw_in:
+        text += "Lone extreme values of a feature were drawn in. "
+    if study.extreme_targets.any():
+        left_out = wording.counted(study.extreme_targets.sum(), "sample")
+        text += f"For an extreme value of the target, {left_out} took no part in tests and fits. "
+    if len(study.forms) > len(study.features):
+        text += (
+            "Skewed and long-tailed features were tested both as measured and on a log scale or "
+            "within limits, with an allowance for that choice. "
+        )
     if not guard:
         lines = " on each subject's intercept and slope" * (design.by_subject and has_time(study))
         return text + (

@@ -11,6 +11,7 @@ import pandas as pd
 from markersift.core import wording
 from markersift.core.algebra import orthonormal, residuals
 from markersift.core.checks import InputError
+from markersift.core.forms import LIMITED, LOG
 from markersift.core.study import Study
 from markersift.core.terms import Rows, Terms
 from markersift.data import load_study
@@ -62,6 +63,9 @@ def require_scenario(study: Study, scenario: str) -> None:
 def label(study: Study, name: Any) -> str:
     """A feature's name, with its gene if that is known and the name does not say it."""
     symbol = str(study.symbols.get(name, name))
+    for kind in (LOG, LIMITED):  # a term in another form
+        if str(name).endswith(f" ({kind})") and name not in study.symbols:
+            return f"{label(study, name.removesuffix(f' ({kind})'))} ({kind})"
     return str(name) if symbol in str(name) else f"{symbol} ({name})"
 
 
@@ -73,6 +77,13 @@ def size(study: Study) -> str:
     if study.design.blocked:
         samples += f" in {wording.counted(study.design.blocks.max() + 1, 'block')}"
     return f"{samples}; {wording.counted(len(study.features), 'feature')}"
+
+
+def calm_values(study: Study, *, logs: bool = True) -> pd.DataFrame:
+    """The features for a figure, which one extreme value or a long tail would flatten."""
+    forms = study.forms
+    places = forms.calmest if logs else np.arange(len(study.features))
+    return pd.DataFrame(study.formed_values(forms.take(places)), study.X.index, study.features)
 
 
 def _groups(study: Study) -> pd.Series | None:
@@ -111,7 +122,13 @@ def design(report: Report, study: Study) -> None:
 
 def features(report: Report, study: Study, names: list[Any], which: str) -> None:
     """The figure `trajectories`: some features over time, by group or against the target."""
-    values = study.X[names].rename(columns=lambda name: label(study, name))
+    study = study.with_features(names).without_extreme_targets()
+    logged = study.forms.logged
+    values = pd.DataFrame(study.formed_values(study.forms.take(logged)), study.X.index)
+    values.columns = [
+        f"{label(study, name)} ({LOG})" if kind == LOG else label(study, name)
+        for name, kind in zip(names, study.forms.kind[logged], strict=True)
+    ]
     groups, pairs = _groups(study), study.block if study.subject is None else study.subject
     if has_time(study) and (groups is not None or study.design.by_subject):
         figure = plots.trajectories(values, study.time, study.subject, groups=groups)
