@@ -99,3 +99,35 @@ def test_the_size_of_the_batches_changes_nothing(monkeypatch):
     in_batches = estimate(held_out)
     assert (in_batches.low, in_batches.high) == (at_once.low, at_once.high)
     np.testing.assert_array_equal(in_batches.group_losses, at_once.group_losses)
+
+
+def with_training(losses, in_folds, final, outcome):
+    """Five folds, and their models' and the final model's constant loss on their own rows."""
+    sizes = [len(losses) * 4 // 5] * 5 + [len(losses)]
+    own = np.repeat([in_folds] * 5 + [final], sizes)[:, None]
+    training = held(own, folds=np.repeat(np.arange(6), sizes))
+    return held(losses, outcome=outcome, folds=np.arange(len(losses)) % 5, training=training)
+
+
+@pytest.mark.parametrize(("subjects", "most"), [(20, 0.5), (2000, 0.97)])
+def test_the_good_end_allows_for_a_lucky_final_model_the_more_the_fewer_subjects(subjects, most):
+    losses = 1.0 * (np.arange(subjects) % 4 == 0)[:, None]
+    # Burman's estimate is the held-out loss itself here, so only luck moves the end.
+    found = estimate(with_training(losses, 0.0, 0.05, CLASSES))
+    blind = estimate(held(losses, outcome=CLASSES, folds=np.arange(subjects) % 5))
+    assert most - 0.3 < found.low / blind.low < most
+
+
+def test_the_optimism_of_a_squared_error_shrinks_with_it():
+    losses = np.random.default_rng(0).chisquare(1, (5000, 1))
+    # The folds' errors double when held out, so the final model's may be as low as 0.2.
+    assert estimate(with_training(losses, 0.5, 0.1, NUMBERS)).low < 0.2
+
+
+def test_folds_that_differ_widen_the_interval():
+    losses = 1.0 * (np.arange(100) < 20)[:, None]
+    alike, unlike = (
+        estimate(held(losses, outcome=CLASSES, folds=folds))
+        for folds in (np.arange(100) % 5, np.arange(100) // 20)
+    )
+    assert unlike.high - unlike.low > 2 * (alike.high - alike.low)

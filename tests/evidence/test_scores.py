@@ -188,3 +188,20 @@ def test_sentences_round_intervals_outwards():
     assert scores.describe(table, *table.index) == (
         "AUC 0.996 (95% interval 0.87 to 1.00) and sensitivity 50% (95% interval 29% to 71%)"
     )
+
+
+def test_a_perfect_ranking_of_thirty_against_thirty_is_surer_than_thirty_right_calls():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 1)), columns=["a"])
+    study = as_study(X, (X.a > X.a.median()).to_numpy(), keep=["a"])
+    table = scores.score_table(scores.predictions_of(everything(study), study))
+    assert table.estimate["AUC"] == table.estimate["Sensitivity"] == 1
+    assert table.low["AUC"] > table.low["Sensitivity"] + 0.02
+
+
+def test_the_jackknife_in_parts_is_near_that_of_single_subjects():
+    model, widths = everything(cohort("numeric", 0)), []
+    for seed in range(1, 11):
+        new = cohort("numeric", seed, 400)
+        ends = scores.score_table(scores.predictions_of(model, new)).loc["Calibration intercept"]
+        widths.append((ends.high - ends.low) / (3.93 * stats.sem(new.y - model.predict(new))))
+    np.testing.assert_allclose(widths, 1, atol=0.35)

@@ -14,7 +14,11 @@ from typer.testing import CliRunner
 
 import markersift as ms
 from markersift.batch.cli import app
+from markersift.core.model import fit_model
 from markersift.core.roles import as_study
+from markersift.core.terms import Terms
+from markersift.evidence.validation import _is_training
+from markersift.notebook.sections.validation import _checks
 from markersift.subsets import simulate_cohort
 from markersift.temporal import simulate
 
@@ -187,3 +191,47 @@ def test_the_file_holds_no_subjects_own_age():
     ages = rng.uniform(20, 80, 60)
     knots = json.loads(ms.ses(made.X, made.y, time=ages).model.to_json())["terms"]["knots"]
     assert len(knots) > 2 and not np.isin(knots, ages).any()
+
+
+@pytest.fixture(scope="module")
+def plain():
+    """A predictor of 20 features, and a second cohort from the same population."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(400, 20))).add_prefix("f")
+    study = as_study(X, X.iloc[:, :10].sum(axis=1) + rng.normal(size=400))
+    first, second = study.split(np.arange(200), np.arange(200, 400))
+    return fit_model(first, Terms.learn(first, first.features)).for_study(first, "all"), second
+
+
+def test_three_subjects_are_predicted_but_not_scored(plain):
+    model, new = plain
+    assert ms.validate(model, new.take(np.arange(3))).scores.empty
+    assert not ms.validate(model, new.take(np.arange(4))).scores.empty
+
+
+@pytest.mark.parametrize(("moved", "comparable"), [(2, True), (8, False)])
+def test_features_are_comparable_unless_many_have_moved(plain, moved, comparable):
+    model, new = plain
+    result = ms.validate(model, replace(new, X=new.X + 1.5 * (np.arange(20) < moved)))
+    assert result.describe_shift().startswith(f"{moved} of 20")
+    assert _checks(result)["Features are comparable"][0] is comparable
+    assert "Features are comparable" not in _checks(ms.validate(model, new.take(np.arange(5))))
+
+
+@pytest.mark.parametrize(("turned", "kept"), [(1, True), (4, False)])
+def test_only_the_weightiest_effects_must_keep_their_direction(plain, turned, kept):
+    result = ms.validate(*plain)
+    same = np.repeat([False, True, False], [turned, 10 - turned, 10])
+    result = replace(result, effects=result.effects.assign(**{"same direction": same}))
+    assert _checks(result)["Effects keep their direction"][0] is kept
+
+
+def test_a_cohort_that_is_only_much_like_the_training_file_is_a_validation():
+    def shift(standard_errors):
+        sds = {"training sd": np.ones(500), "new sd": 1.0}
+        return pd.DataFrame(sds | {"shift": standard_errors * np.sqrt(2 / 100)})
+
+    assert _is_training(shift(0.05), 100, 95)
+    assert not _is_training(shift(0.05), 100, 50)
+    # If 500 features move as one, all may be this close by chance.
+    assert not _is_training(shift(0.5), 100, 100)

@@ -85,3 +85,26 @@ def test_order_and_empty_columns_change_nothing():
 def test_frequent_independent_events_are_noise(shape):
     rng = np.random.default_rng(0)
     assert sum(bool(ms.select_events(rng.random(shape) < 0.65).selected) for _ in range(20)) <= 2
+
+
+@pytest.mark.parametrize("prior", ["EDGE_SHAPE", "FREQUENT_NOISE_PRIOR"])
+def test_each_prior_gives_better_trees_than_a_flat_one(prior, monkeypatch):
+    def distance():
+        study = trees.simulate_selectors(trees.paper_settings(error=0.1), methods=["auto"])
+        return study.average().loc["auto", "mean"]
+
+    with_prior = distance()
+    monkeypatch.setattr(f"markersift.trees.selectors.auto.{prior}", 1)
+    assert with_prior < distance() - 0.01
+
+
+def test_the_long_tail_of_passenger_rates_is_seldom_taken_for_a_tree():
+    rng = np.random.default_rng(0)
+    tables = [rng.random((500, 78)) < rng.beta(0.7, 15, 78) for _ in range(30)]
+    assert sum(bool(ms.select_events(table).selected) for table in tables) <= 10
+
+
+@pytest.mark.filterwarnings("error")
+def test_overwhelming_evidence_does_not_overflow():
+    truth = trees.random_tree(6, edge_range=(0.5, 0.8), seed=1)
+    assert ms.select_events(truth.sample(20_000)).tree.parent == truth.parent

@@ -1,7 +1,7 @@
 """Null tables, the tests of pairs, `linked`, and the orders that are claimed."""
 
 from collections import Counter
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -136,3 +136,27 @@ def test_known_relations_in_lung_cancer(public_data):
 def test_a_handful_of_samples_is_refused():
     with pytest.raises(ms.InputError, match="at least 5 samples"):
         trees.pair_tests(np.eye(3))
+
+
+def test_expected_counts_are_means_over_many_null_tables():
+    # Each sample has two of five events, so every pair is expected in a tenth of them.
+    pairs = np.array(list(combinations(range(5), 2)))
+    events = np.eye(5)[pairs].sum(axis=1).repeat(100, axis=0)
+    assert trees.pair_tests(events).burden.tolist() == pytest.approx([100] * 10, abs=3.5)
+
+
+def test_only_the_most_frequent_events_with_five_carriers_are_tested():
+    rng = np.random.default_rng(0)
+    assert len(trees.pair_tests(rng.random((40, 520)) < 0.5)) == 500 * 499 / 2
+    pairs = trees.pair_tests(np.arange(40)[:, None] < [20, 5, 4])
+    assert pairs[["first", "second"]].to_numpy().tolist() == [[0, 1]]
+
+
+def test_an_order_needs_a_parent_that_resamples_agree_on():
+    rng = np.random.default_rng(0)
+    half = pd.DataFrame(rng.random((1000, 12)) < 0.3).add_prefix("e")
+    half["child"] = half.e0 & half.e1 & (rng.random(1000) < 0.8)
+    events = pd.concat([half, half.rename(columns={"e0": "e1", "e1": "e0"})], ignore_index=True)
+    order = trees.bootstrap_tree(events, draws=200).orders(events).loc["child"]
+    assert (frozenset(("child", order.parent)), "goes with") in related(events)
+    assert order.with_parent == 1 and not order.claimed

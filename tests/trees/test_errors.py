@@ -56,6 +56,12 @@ def test_held_out_likelihood_is_finite_on_every_dataset(public_data):
 
 def test_an_event_never_seen_is_unlikely_but_possible():
     fitted = ms.fit_tree([[1, 0], [0, 0]] * 50, errors="fit")
-    assert 0 < fitted.pattern_probability([[1, 1]]).item() < 0.02
+    assert 0.001 < fitted.pattern_probability([[1, 1]]).item() < 0.02
     with pytest.raises(ms.InputError, match="no value of errors"):
         ms.fit_tree([[1]], errors=True)
+
+
+def test_small_error_rates_are_preferred_where_the_data_cannot_tell():
+    tables = np.random.default_rng(0).random((10, 100, 5)) < 0.3
+    rates = [ms.fit_tree(table, errors="fit").error_rates for table in tables]
+    assert np.mean(rates, axis=0).max() < 0.25

@@ -140,3 +140,32 @@ def test_held_out_samples_pick_the_model_behind_the_data(planted):
         assert table.index[table.supported].tolist() == [model]
     entropy = -6 * (0.3 * np.log(0.3) + 0.7 * np.log(0.7))
     assert table.log_likelihood["independent"] == pytest.approx(-entropy, abs=0.1)
+
+
+def test_a_richer_model_must_win_by_more_than_a_trifle():
+    rng = np.random.default_rng(0)
+    first = rng.random(20_000) < 0.6
+    second = first & (rng.random(20_000) < 0.6)
+    slightly_exclusive = rng.random(20_000) < np.where(first, 0.3, 0.37)
+    table = trees.compare_models(np.column_stack([first, second, slightly_exclusive]))
+    assert table.gain["network"] > table.gain["tree"] and table.supported["tree"]
+
+
+def test_the_one_sample_that_lacks_an_event_is_possible_under_every_model():
+    events = np.column_stack([np.arange(40) > 0, np.arange(40) % 2])
+    assert np.isfinite(trees.compare_models(events).log_likelihood["independent"])
+
+
+def test_effects_that_the_penalty_has_all_but_removed_are_not_listed(planted):
+    selection = ms.select_events(planted, method="linked")
+    effects = trees.bootstrap_network(planted, selection, draws=1, null_tables=19).effects
+    assert np.log(effects.hazard_ratio).abs().min() > 0.1
+
+
+def test_a_bootstrapped_network_keeps_the_events_that_it_can_afford():
+    events = np.random.default_rng(0).random((60, 13)) < 0.2
+    events[0] = True  # this sample alone brings 8,192 subsets
+    selection = ms.select_events(events, method="freq", threshold=0.01)
+    assert (
+        len(trees.bootstrap_network(events, selection, draws=1, null_tables=19).network.names) == 12
+    )

@@ -93,3 +93,26 @@ def test_a_mixture_with_an_event_in_every_sample(seed):
     events = np.random.default_rng(seed).random((150, 6)) < [1, 0.6, 0.5, 0.4, 0.3, 0.2]
     mixture = trees.fit_mixture(events, trees=2, starts=2)
     assert [tree.probability[0] for tree in mixture.components[1:]] == pytest.approx([1, 1])
+
+
+def test_a_mixture_goes_on_after_a_round_that_loses_likelihood(public_data, monkeypatch):
+    events = ms.load_dataset("lung_msk").features
+
+    def likelihoods():
+        options = {"trees": 2, "starts": 1, "equal_star": False}
+        return sum(trees.fit_mixture(events, seed=s, **options).log_likelihood for s in range(4))
+
+    patient = likelihoods()
+    monkeypatch.setattr("markersift.trees.mixture.PATIENCE", 1)
+    assert patient > likelihoods() + 1
+
+
+def test_a_mixture_stops_when_its_gains_are_negligible(hiv):
+    assert trees.fit_mixture(hiv, trees=2, starts=3).converged
+
+
+def test_a_star_that_starts_with_a_share_ends_in_a_likelier_mixture(public_data, monkeypatch):
+    events = ms.load_dataset("ovarian").features
+    with_share = trees.fit_mixture(events).log_likelihood
+    monkeypatch.setattr("markersift.trees.mixture.FIRST_STAR", 0.0)
+    assert with_share > trees.fit_mixture(events).log_likelihood + 1

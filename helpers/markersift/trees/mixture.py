@@ -18,7 +18,8 @@ MAX_ROUNDS = 1000
 # A round can lose likelihood and a later one regain it. So EM stops only after this many rounds
 # in a row that gain less than this.
 PATIENCE, LEAST_GAIN = 5, 1e-6
-# A pattern's first weights, against 1 more for its nearest tree. EM never raises a share of 0.
+# A pattern's first weights, against 1 more for its nearest tree. A component that starts with
+# no share of a pattern can hardly win it later.
 FIRST_STAR, FIRST_TREE = 0.2, 0.05
 
 

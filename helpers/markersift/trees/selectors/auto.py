@@ -14,7 +14,7 @@ from markersift.trees.counts import Counts, most_frequent, ratio
 from markersift.trees.selectors.registry import Verdict, selector
 
 MOST_EVENTS = 15  # a larger tree is hard to read
-# Edge probabilities are Beta(2, 2). A uniform prior would take the rarest noise for events.
+# Edge probabilities are Beta(2, 2). In simulations, a uniform prior gives worse trees.
 EDGE_SHAPE = 2
 # A child's rate without its parent is Beta(1, b), from next to nothing up to a fifth on average.
 LEAK_SHAPES = np.array([1000.0, 100.0, 30.0, 10.0, 4.0])
