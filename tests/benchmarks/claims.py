@@ -12,6 +12,7 @@ import math
 import sys
 
 import numpy as np
+from scipy import stats
 
 # A benchmark checks dozens of figures. At two standard errors, one would break by chance.
 STANDARD_ERRORS = 3
@@ -28,8 +29,13 @@ def share_error(share, runs):
 
 
 def mean_error(values):
-    """The standard error of the mean of a figure that was measured once in each run."""
-    return float(np.std(values, ddof=1)) / math.sqrt(len(values))
+    """The standard error of the mean of a figure that was measured once in each run.
+
+    With few runs their spread is uncertain too, so it is widened as Student's t is.
+    """
+    runs = len(values)
+    widening = stats.t.ppf(stats.norm.cdf(STANDARD_ERRORS), runs - 1) / STANDARD_ERRORS
+    return float(widening * np.std(values, ddof=1)) / math.sqrt(runs)
 
 
 def at_most(name, measured, documented, *, error=0.0):
