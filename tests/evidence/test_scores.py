@@ -190,12 +190,11 @@ def test_sentences_round_intervals_outwards():
     )
 
 
-def test_a_perfect_ranking_of_thirty_against_thirty_is_surer_than_thirty_right_calls():
-    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 1)), columns=["a"])
-    study = as_study(X, (X.a > X.a.median()).to_numpy(), keep=["a"])
-    table = scores.score_table(scores.predictions_of(everything(study), study))
-    assert table.estimate["AUC"] == table.estimate["Sensitivity"] == 1
-    assert table.low["AUC"] > table.low["Sensitivity"] + 0.02
+def test_a_ranking_is_only_as_sure_as_its_three_cases_allow():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 1)), columns=["a"])
+    study = as_study(X, (X.a.rank() > 97).to_numpy(), keep=["a"])
+    auc = scores.score_table(scores.predictions_of(everything(study), study)).loc["AUC"]
+    assert auc.estimate == 1 and auc.low < 0.8
 
 
 def test_the_jackknife_in_parts_is_near_that_of_single_subjects():

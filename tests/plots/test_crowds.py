@@ -24,18 +24,23 @@ def held_out(y, **roles):
     return predictions_of(baseline(study), study)
 
 
-FIGURES = {
+OF_THE_STUDY = {
     "sampling": lambda: temporal.sampling(X.a, VISIT, SUBJECT, groups=GROUP),
     "courses": lambda: temporal.trajectories(X.a, VISIT, SUBJECT, groups=GROUP),
     "samples": lambda: temporal.trajectories(X.a, VISIT, groups=GROUP),
     "pairs": lambda: temporal.trajectories(X.a, None, SUBJECT, groups=VISIT),
+    "outcome": lambda: subsets.outcome(X.a),
+}
+OF_THE_FEATURES = {
     "against the target": lambda: temporal.against_target(X[["a"]], X.b),
     "heat map": lambda: associations.heat_map(X, GROUP, by_class=True),
     "components": lambda: prediction.components(X, [GROUP], X.index[:1]),
-    "outcome": lambda: subsets.outcome(X.a),
-    "predictions": lambda: validation.performance(held_out(X.a + RNG.normal(size=ROWS))),
+}
+OF_PREDICTIONS = {
+    "numbers": lambda: validation.performance(held_out(X.a + RNG.normal(size=ROWS))),
     "survival": lambda: validation.performance(held_out(RNG.random(ROWS), event=VISIT)),
 }
+FIGURES = OF_THE_STUDY | OF_THE_FEATURES | OF_PREDICTIONS
 
 
 @pytest.mark.parametrize("name", FIGURES)

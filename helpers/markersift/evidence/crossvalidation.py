@@ -111,15 +111,19 @@ def _gather(study: Study, parts: list[np.ndarray], trials: Sequence[dict[str, An
     design = study.design
     by_fold = [part[design.take(part).units] for part in parts]
     rows = np.concatenate(by_fold)
+    scores = np.concatenate([trial.pop("scores") for trial in trials], axis=1)
+    losses = np.vstack([trial.pop("losses") for trial in trials])
+    smooth_losses = np.vstack([trial.pop("smooth_losses") for trial in trials])
+    folds = np.repeat(np.arange(len(parts)), [len(part) for part in by_fold])
     return HeldOut(
         outcome=study.outcome,
-        scores=np.concatenate([trial.pop("scores") for trial in trials], axis=1),
-        losses=np.vstack([trial.pop("losses") for trial in trials]),
-        smooth_losses=np.vstack([trial.pop("smooth_losses") for trial in trials]),
+        scores=scores,
+        losses=losses,
+        smooth_losses=smooth_losses,
         rows=rows,
         target=design.target[rows],
         groups=design.groups[rows],
-        folds=np.repeat(np.arange(len(parts)), [len(part) for part in by_fold]),
+        folds=folds,
         features=[trial["features"] for trial in trials],
         settings=trials[0]["settings"],
         converged=all(trial["converged"] for trial in trials),

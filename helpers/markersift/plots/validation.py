@@ -66,9 +66,9 @@ def observed_against_predicted(held_out: HeldOut, *, ax: Axes | None = None) -> 
     """A dot for each unit; on the dotted line the prediction is right."""
     ax, once, name = axes(ax, (5.2, 3.4)), _once(held_out), held_out.outcome.name
     predicted = one_setting(held_out).scores[0, once, 0]
-    style = dots(len(once), 3.75, 0.6) | {"markeredgewidth": 0}
+    style: dict[str, Any] = dots(len(once), 3.75, 0.6) | {"markeredgewidth": 0}
     ax.plot(predicted, held_out.target[once], **style)
-    ax.axline((predicted[0],) * 2, slope=1, **IDEAL | {"color": "0.3", "zorder": 3})
+    ax.axline((predicted[0],) * 2, slope=1, color="0.3", linestyle=":", zorder=3)  # over the dots
     ax.set(xlabel=f"predicted {name}", ylabel=f"observed {name}")
     return ax
 
