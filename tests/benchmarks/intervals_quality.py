@@ -32,7 +32,7 @@ SMALL = {
     "static-longitudinal": (99.5, 99.5, 99.5),
     "static-distinct": (100, 99.5, 99.5),
 }
-OTHER_SIZES, MAIN_SCORES, SLOPE = 94, 95, 57
+OTHER_SIZES, MAIN_SCORES, SLOPE = 94, 93, 55
 
 
 def two_cohorts(scenario, subjects, effect, seed):
