@@ -188,3 +188,19 @@ def test_sentences_round_intervals_outwards():
     assert scores.describe(table, *table.index) == (
         "AUC 0.996 (95% interval 0.87 to 1.00) and sensitivity 50% (95% interval 29% to 71%)"
     )
+
+
+def test_a_ranking_is_only_as_sure_as_its_three_cases_allow():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 1)), columns=["a"])
+    study = as_study(X, (X.a.rank() > 97).to_numpy(), keep=["a"])
+    auc = scores.score_table(scores.predictions_of(everything(study), study)).loc["AUC"]
+    assert auc.estimate == 1 and auc.low < 0.8
+
+
+def test_the_jackknife_in_parts_is_near_that_of_single_subjects():
+    model, widths = everything(cohort("numeric", 0)), []
+    for seed in range(1, 11):
+        new = cohort("numeric", seed, 400)
+        ends = scores.score_table(scores.predictions_of(model, new)).loc["Calibration intercept"]
+        widths.append((ends.high - ends.low) / (3.93 * stats.sem(new.y - model.predict(new))))
+    np.testing.assert_allclose(widths, 1, atol=0.35)
