@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from markersift.core.blur import blur
 from markersift.core.checks import InputError, name_some
 from markersift.core.tails import FEWEST_PEOPLE
 
@@ -14,7 +15,7 @@ SHARES = ("compositions", "log-ratios")  # the scales on which each sample is a 
 FIXED_DEPTH = 1e6
 # A saved model holds the reference, and thousands of exact means would tell who took part. So it
 # has few features, each blurred over so many standard deviations.
-MOST_REFERENCES, BLUR = 100, 1.0
+MOST_REFERENCES, BLUR = 100, 1.5
 FEWEST_REFERENCES = 20  # that a second file must have, unless that is over half of them
 COMMON = 0.1  # the share of samples that a taxon of the reference must be seen in
 SHALLOW = 0.9  # the quantile of the samples' detection limits that counts as a shallow sample's
@@ -218,12 +219,7 @@ def _reference_features(raw: pd.DataFrame, seen: np.ndarray, scale: str) -> pd.I
 
 
 def _blurred_means(logs: pd.DataFrame) -> dict[str, float]:
-    """Each column's mean, moved by an amount that only the holder of all the data can work out.
-
-    The amount comes from the later digits of the skewness. Unlike rounding, it follows a change
-    of unit, and it is the same whenever the file is read.
-    """
-    draws = (100 * logs.skew().fillna(0) + 0.5) % 1 - 0.5
+    draws = blur(logs.skew().fillna(0).to_numpy())
     return (logs.mean() + BLUR * draws * logs.std().fillna(0)).to_dict()
 
 

@@ -12,6 +12,8 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from markersift.core.blur import blur
+
 FEWEST_PEOPLE = 5  # a number that a saved model holds is an average over at least so many
 FEWEST_VALUES = 10  # fewer leave no low, middle and high average to tell apart
 FEWEST_AVERAGED = 3  # a limit is made from all three averages, and so from more than five people
@@ -21,6 +23,7 @@ WINDOW_SHARE = 0.15  # of the values enter each average
 FENCE_LEVEL = 0.002  # the chance that a normal column has a value beyond its fences
 APART = 2  # a lone value is so many times as far out as the runners-up
 NEW_REACH = 1.5  # times as far out as that may a new sample be, since other patients differ
+REACH_BLUR = 0.4  # keeps that limit from giving the exact spread away
 SPREAD_EFFICIENCY = 0.7  # of a spread from two averages, against the standard deviation
 SKEW_ERROR = 2.0  # over the root of the count: a normal column's standard error of `_asymmetry`
 MOST_ASYMMETRY = 20  # a column that is mostly at its floor has no spread below the middle
@@ -146,7 +149,8 @@ class Tail:
         extreme = np.maximum(self.fence, self.middle + APART * (self.runners_up - self.middle))
         has_lone = self.passed_by(1, extreme) & ~self.passed_by(MOST_LONE + 1, extreme)
         drawn_in = np.maximum(self.expected_end, self.runners_up)
-        for_new_samples = self.middle + NEW_REACH * (extreme - self.middle)
+        reach = NEW_REACH * (1 + REACH_BLUR * blur(self._asymmetry))
+        for_new_samples = self.middle + reach * (extreme - self.middle)
         limit = np.where(self.passed_by(1, extreme), extreme, for_new_samples)
         return np.where(has_lone, drawn_in, limit)
 

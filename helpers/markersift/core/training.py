@@ -8,6 +8,7 @@ from scipy import sparse
 
 from markersift.core.algebra import orthonormal
 from markersift.core.basis import Basis
+from markersift.core.blur import spread_factors
 from markersift.core.design import renumber
 from markersift.core.study import Study
 from markersift.core.terms import Coding, Rows
@@ -22,7 +23,8 @@ def training_summary(model: "Model", study: Study) -> dict[str, Any]:
     numeric = np.array([name not in levels for name in features], dtype=bool)
     values = Coding().encode(study.X, [name for name in features if name not in levels])
     mean, sd = np.zeros((2, len(features)))
-    mean[numeric], sd[numeric] = values.mean(axis=0), values.std(axis=0)
+    mean[numeric] = values.mean(axis=0)
+    sd[numeric] = values.std(axis=0) * spread_factors(values)
     effect, error = marker_effects(model, study)
     return {
         "samples": len(study.X),

@@ -32,6 +32,7 @@ LARGEST_UNITS = 0.05  # of the columns do not count for the scale, as they may b
 LEAST_OF_WHOLE, MOST_OF_WHOLE = 0.7, 1.02
 FEWEST_SHARES = 10  # fewer parts give no median to set a sample's shares against
 CLOSED = 0.25  # parts of a whole make up for each other, so their sum varies far less than they do
+NEARLY_ALWAYS, CORE = 0.9, 0.25  # genes are normalised by the quarter that is seen most often
 DETECTED = " (detected)"
 
 
@@ -118,14 +119,20 @@ def learn_recipe(
         raise InputError(f"Counts cannot be negative, as in {negative}. Choose another scale.")
     if scale != "as-given" and not (values > 0).any():
         raise InputError(f"No value is above 0, so these are no {scale}. Choose another scale.")
-    if scale == "counts":
-        seen = (values != 0).mean(axis=0)
-        if seen[seen > 0].mean() < 0.5 and np.mean(seen[seen > 0] > 0.9) < 0.1:
-            scale, reason = "compositions", "most counts are 0, and few features are always seen"
+    if scale == "counts" and _are_sparse(values):
+        scale, reason = "compositions", "most counts are 0"
     # In a small panel, a rise of most features may be the finding itself.
     by_default = scale == "counts" or (scale == "intensities" and raw.shape[1] >= OMICS_FEATURES)
     record.add(f"Features taken as {READINGS[scale][0]}", raw.shape[1], reason)
     return Recipe.learn(raw, scale, normalise=by_default if normalise is None else normalise)
+
+
+def _are_sparse(counts: np.ndarray) -> bool:
+    """Whether counts are like those of taxa. Many genes are 0 too, but a large core never is."""
+    seen = (counts != 0).mean(axis=0)
+    seen = seen[seen > 0]
+    has_core = len(seen) >= GENOME_FEATURES and np.mean(seen > NEARLY_ALWAYS) >= CORE
+    return bool(seen.mean() < 0.5 and not has_core)
 
 
 def check_same_scale(raw: pd.DataFrame, recipe: Recipe, scale: str, record: Preparation) -> None:

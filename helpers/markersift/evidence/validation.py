@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from markersift.core.blur import spread_blur
 from markersift.core.checks import InputError
 from markersift.core.model import Model
 from markersift.core.outcomes import Survival
@@ -21,10 +22,10 @@ from markersift.evidence.scores import COLUMNS, describe, predictions_of, score_
 # For scores. The jackknife leaves one out, and a line through fewer than three fits perfectly.
 FEWEST_SUBJECTS = 4
 FAR_SHIFT = 1  # training SDs; the typical new sample then lies beyond five in six training samples
-# A file is the training file if its means and SDs are closer than a separate cohort's come this
+# A file is the training file if its means are closer than a separate cohort's come this
 # often, and its size differs by at most this share, as when a few samples were dropped.
 BY_COINCIDENCE, MOST_SIZE_CHANGE = 1e-4, 0.1
-MOST_FREEDOM = 6  # features are correlated, so the means and SDs of many count as few
+MOST_FREEDOM = 6  # features are correlated, so the means of many count as few
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +40,7 @@ class Validation:
         How each marker on its own moves with the target in both cohorts, the weightiest first.
     shift
         Each feature's mean and SD in both cohorts, and the `shift` of the mean in training SDs.
+        The training SDs are rough, since a model keeps no exact ones.
     is_training
         Whether these samples are the ones that the model was fitted on.
     """
@@ -151,13 +153,15 @@ def _shift(model: Model, study: Study) -> pd.DataFrame:
 
 
 def _is_training(shift: pd.DataFrame, trained_on: int, samples: int) -> bool:
-    """Whether means and SDs agree far better than those of two separate cohorts could."""
+    """Whether the means agree far better than those of two separate cohorts could."""
     shift = shift.dropna()
-    widened = shift["new sd"] / shift["training sd"] - 1
-    squares = (shift["shift"] ** 2 + 2 * widened**2).mean() / 2 / (1 / trained_on + 1 / samples)
-    freedom = min(2 * len(shift), MOST_FREEDOM)
+    squares = (shift["shift"] ** 2).mean() / (1 / trained_on + 1 / samples)
+    freedom = min(len(shift), MOST_FREEDOM)
     is_close = squares * freedom < special.chdtri(freedom, 1 - BY_COINCIDENCE)
-    return bool(is_close and abs(samples - trained_on) <= MOST_SIZE_CHANGE * trained_on)
+    # The training SDs are blurred, so they only rule out a file of quite another spread.
+    widened = (shift["new sd"] / shift["training sd"] - 1).abs().median()
+    is_same_size = abs(samples - trained_on) <= MOST_SIZE_CHANGE * trained_on
+    return bool(is_close and is_same_size and widened < spread_blur(trained_on))
 
 
 def _effects(model: Model, study: Study) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg, special
 
 from markersift.core.algebra import orthonormal
+from markersift.core.blur import spread_factors
 from markersift.core.checks import check_number
 from markersift.core.model import Model
 from markersift.core.outcomes import Outcome
@@ -89,11 +90,10 @@ class Problem:
         np.subtract(columns, self.mean[:, None], out=self.columns)
         squares = np.einsum("cu,cu->c", self.columns, self.columns, dtype=float)
         sd = np.sqrt(squares / columns.shape[1])
-        self.limits = None
+        self.reach: np.ndarray | None = None
         if not self.is_numeric:  # only a numeric outcome can follow a feature to its extremes
-            reach = self._reach(sd, units=columns.shape[1])
-            self.limits = self.mean + np.outer([-1, 1], reach)
-            single = reach.astype(np.float32)[:, None]
+            self.reach = self._reach(sd, units=columns.shape[1])
+            single = self.reach.astype(np.float32)[:, None]
             np.clip(self.columns, -single, single, out=self.columns)
         # A feature's two forms share the weight of one.
         forms_of_feature = np.bincount(self.forms.source)[self.forms.source]
@@ -138,8 +138,10 @@ class Problem:
         features = study.features[self.features[kept]].tolist()
         summaries = np.array(self.summaries, dtype=object)[summary].tolist()
         terms = Terms.learn(study, features, summaries, forms=self.forms.for_terms(form))
-        if self.limits is not None:
-            terms = terms.within(self.limits[:, kept])
+        if self.reach is not None:
+            # Exact limits would give away each feature's exact spread.
+            factors = spread_factors(study.values[:, self.features[kept]])
+            terms = terms.within(mean + np.outer([-1, 1], self.reach[kept] * factors))
 
         outcome, to_scores, offsets = self._calibrate(self.out_of_fold(solution.predicted).T)
         coefficients = solution.coefficients[-1]

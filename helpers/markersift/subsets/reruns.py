@@ -170,4 +170,6 @@ def cross_validate(
     selected, forced, mean = (float(each.smooth_losses.mean()) for each in held_out.values())
     size = np.mean([len(used[0]) for used in held_out["FARMS"].features]) + len(study.forced)
     score = float(study.outcome.in_metric(held_out["FARMS"].losses.mean()))
-    return CrossValidation(1 - selected / mean, 1 - forced / mean, float(size), score, held_out)
+    # Folds with one event each can leave nothing to explain.
+    r2, forced_r2 = (1 - error / mean if mean else 0.0 for error in (selected, forced))
+    return CrossValidation(r2, forced_r2, float(size), score, held_out)

@@ -6,11 +6,11 @@ from itertools import pairwise
 import numpy as np
 
 from markersift.core.design import Design
+from markersift.evidence.resampling import batches
 
 Batch = tuple[np.ndarray, np.ndarray]  # as `Design.rearrangements` gives them
 
 EARLY_ENDS = (24, 99)  # arrangements: enough to dismiss a hopeless feature, or pass a clear one
-BATCH_CELLS = 2_000_000  # arrangements x units that are held at a time
 TRIAL_DRAWS = 199  # show whether a design has few arrangements
 MOSTLY_DISTINCT = 0.8  # of those; fewer are distinct if there are under some 400 in all
 ENUMERATING_DRAWS = 12_000  # among a few hundred arrangements, these meet every one
@@ -51,7 +51,7 @@ def _random_batches(
     design: Design, count: int, seed: int, strata: np.ndarray | None
 ) -> Iterator[Batch]:
     rng = np.random.default_rng(seed)
-    largest = max(BATCH_CELLS // len(design.units), 1)
-    ends = {*range(0, count, largest), *(end for end in EARLY_ENDS if end < count), count}
-    for start, stop in pairwise(sorted(ends)):
-        yield design.rearrangements(stop - start, rng, strata=strata)
+    ends = [0, *(end for end in EARLY_ENDS if end < count), count]
+    for start, stop in pairwise(ends):
+        for size in batches(stop - start, len(design.units)):
+            yield design.rearrangements(size, rng, strata=strata)
