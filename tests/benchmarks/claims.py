@@ -50,6 +50,16 @@ def at_least(name, measured, documented, *, error=0.0):
     _record(name, measured, measured >= limit, f"at least {documented:g}")
 
 
+def share_at_most(name, share, documented, runs):
+    """`at_most` for the share of so many runs."""
+    at_most(name, share, documented, error=share_error(documented, runs))
+
+
+def share_at_least(name, share, documented, runs):
+    """`at_least` for the share of so many runs."""
+    at_least(name, share, documented, error=share_error(documented, runs))
+
+
 def close_to(name, measured, documented, *, error=0.0, rounding=0.0):
     """Claim that a figure is as documented. `rounding` is half of the docs' last digit."""
     reach = rounding + STANDARD_ERRORS * error

@@ -31,6 +31,9 @@ SEED = int(os.environ.get("SEED", 2027))
 DATA = Path(os.environ.get("MARKERSIFT_DATA", "."))
 MOST_FALSE, LEAST_FOUND, MOST_FDR, MOST_NOT_EMPTY = 0.08, 0.85, 0.10, 0.10
 
+at_most = partial(claims.share_at_most, runs=RUNS)
+at_least = partial(claims.share_at_least, runs=RUNS)
+
 DESIGNS = {
     "A marker in another unit": u.troponin,
     "A decimal point dropped": u.dropped_point,
@@ -67,14 +70,6 @@ NOISE = {
 
 def mean_of(task, runs=RUNS):
     return np.mean(repeat(task, runs, seed=SEED), axis=0)
-
-
-def at_most(name, share, documented, runs=RUNS):
-    claims.at_most(name, share, documented, error=claims.share_error(documented, runs))
-
-
-def at_least(name, share, documented, runs=RUNS):
-    claims.at_least(name, share, documented, error=claims.share_error(documented, runs))
 
 
 def found_and_false(design, rng):
@@ -182,7 +177,7 @@ def sizes():
         print(f"{path.stem}: {min(found)} to {max(found)}")
         steady.append(np.ptp(found) <= 4)
     print(f"{sum(steady)} of {len(steady)} stay within 4")
-    at_least("studies whose size is steady", np.mean(steady), 0.9, len(steady))
+    at_least("studies whose size is steady", np.mean(steady), 0.9, runs=len(steady))
 
 
 def has_members(design, rng):

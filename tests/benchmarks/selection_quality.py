@@ -11,6 +11,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import claims
 import numpy as np
 import pandas as pd
 
@@ -25,6 +26,9 @@ SEED = int(os.environ.get("SEED", 2027))
 SMALL = {"sizes": (15, 45), "features": 2000}
 GAPS = {"slopes": 2, "missed": 0.15}
 
+at_most = partial(claims.share_at_most, runs=RUNS)
+at_least = partial(claims.share_at_least, runs=RUNS)
+
 POWER = {
     "Three of 200 shifted by 1.8 SD, 30 + 30": partial(d.groups, shifted=3),
     "The same among 5,000": partial(d.groups, shifted=3, features=5000),
@@ -37,6 +41,9 @@ POWER = {
     "The same, with the pair forced": partial(d.pairs, shift=2.5, role="forced"),
     "Any of 100 features that change with time": partial(d.time_as_target, changing=100),
 }
+# The documented share of runs in which each design of POWER is found, in its order.
+DOCUMENTED_POWER = [0.91, 0.87, 0.99, 0.92, 0.98, 0.88, 0.97, 0.99, 0.99, 0.99]
+MOST_FALSE_PICKS, MOST_FDR = 0.08, 0.07
 NULLS = {
     "15 + 45, equal noise": partial(d.groups, **SMALL),
     "The small group 1.5 times as noisy": partial(d.groups, **SMALL, ratio=1.5),
@@ -92,7 +99,11 @@ def found_and_false(design, rng):
 
 
 def power():
-    rows = ([name, *shares(mean_of(partial(found_and_false, f)))] for name, f in POWER.items())
+    rows = []
+    for (name, design), documented in zip(POWER.items(), DOCUMENTED_POWER, strict=True):
+        found, false = mean_of(partial(found_and_false, design))
+        at_least(name, found, documented)
+        rows.append([name, *shares([found, false])])
     print_table(["Design", "Found", "A false pick"], rows)
 
 
@@ -116,10 +127,12 @@ def false_findings(design, rng):
 
 def nulls():
     header = ["Design", "A false pick", "False discovery rate", "More than chance"]
-    rows = (
-        [name, *shares(np.mean(repeat(partial(false_findings, f), RUNS, seed=SEED), axis=0))]
-        for name, f in NULLS.items()
-    )
+    rows = []
+    for name, design in NULLS.items():
+        rates = np.mean(repeat(partial(false_findings, design), RUNS, seed=SEED), axis=0)
+        at_most(f"{name}, a false pick", rates[0], MOST_FALSE_PICKS)
+        at_most(f"{name}, FDR", rates[1], MOST_FDR)
+        rows.append([name, *shares(rates)])
     print_table(header, rows)
 
 
@@ -140,7 +153,10 @@ def real():
             selects = bool(ms.ses(**study, seed=rng.integers(2**32)).selected)
             return selects, ms.independence_test(**study)["q_value"].min() < 0.05
 
-        return mean_of(one)
+        false, listed = mean_of(one)
+        at_most(f"{path.stem}, a false pick", false, MOST_FALSE_PICKS)
+        at_most(f"{path.stem}, any discovery", listed, MOST_FDR)
+        return false, listed
 
     paths = sorted(Path(os.environ["MARKERSIFT_DATA"], "studies").glob("*.npz"))
     print_table(
@@ -179,6 +195,7 @@ def sets():
     for name, design in cases.items():
         found = repeat(partial(set_contents, design), RUNS, seed=SEED)
         holds, sizes = np.transpose([each for run in found for each in run])
+        at_least(name, holds.mean(), 0.97 if name.startswith("Blocks") else 0.7)
         rows.append(
             [name, f"{holds.mean():.1%}", f"{np.median(sizes):g}", f"{len(sizes) / RUNS:.1f}"]
         )
@@ -209,6 +226,8 @@ def limma():
             theirs = np.array(
                 subprocess.check_output(["Rscript", "-e", LIMMA, *files]).split(), float
             )
+        error = claims.mean_error(ours - theirs) / theirs.mean()
+        claims.at_least(f"limma's finds, {sizes}", np.mean(ours) / theirs.mean(), 0.98, error=error)
         rows.append(
             [
                 f"{sizes[0]} + {sizes[1]}",
@@ -236,10 +255,13 @@ def stable():
     cases = dict(list(POWER.items())[:3])
     cases["Three causes in blocks with r = 0.9"] = partial(d.causes, count=3, modules=0.9)
     cases["Noise"] = d.groups
-    rows = (
-        [name, *shares(np.mean(repeat(partial(stable_causes, f), RUNS // 3, seed=SEED), axis=0))]
-        for name, f in cases.items()
-    )
+    rows, runs = [], RUNS // 3
+    for name, design in cases.items():
+        held, false = np.mean(repeat(partial(stable_causes, design), runs, seed=SEED), axis=0)
+        if name != "Noise":
+            at_least(f"{name}, stable", held, 0.88, runs=runs)
+        at_most(f"{name}, a false stable set", false, 0.04, runs=runs)
+        rows.append([name, *shares([held, false])])
     print_table(["Design", "Causes in a stable set", "A false stable set"], rows)
 
 
@@ -247,3 +269,4 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (power, nulls, real, sets, limma, stable)}
     for part in [name for name in parts if name in sys.argv] or parts:
         parts[part]()
+    claims.finish()

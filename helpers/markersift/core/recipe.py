@@ -22,6 +22,8 @@ SHALLOW = 0.9  # the quantile of the samples' detection limits that counts as a 
 # So many reads of a shallow sample are added to each share. The log of fewer reads is biased
 # downwards, so that depth would pass for a difference.
 ADDED_READS = 3
+PLAINLY_PRESENT_READS = 1.5  # a taxon with more in a shallow sample is seldom missed there
+DEPTH_ROUNDS = 3  # which taxa those are depends on the sample's size, so it is found in turn
 FAR_ABOVE_ZERO = 10  # intensities that all pass this leave no doubt that a 0 was not measured
 # In log2, by how much a second file's features may all differ from the reference. Shares are
 # set against the whole of it, so a part of the table may stray further.
@@ -119,16 +121,31 @@ class Recipe:
             logs = raw[shared] if self.scale == "as-given" else np.log2(raw[shared])
             if self.scale != "counts":  # a count of 0 is low; an absent taxon or intensity is not
                 logs = logs.where(np.isfinite(logs))
-            sizes = (logs - reference[shared]).median(axis=1).to_numpy()
-            if self.scale in SHARES:
-                log_totals = np.log2(np.nansum(raw.to_numpy(), axis=1))
-                by_total = np.isnan(sizes) | (self.scale == "log-ratios")
-                sizes = np.where(by_total, log_totals, sizes)
+            ratios = logs - reference[shared]
+            sizes = ratios.median(axis=1).to_numpy()
+            log_totals = np.log2(np.nansum(raw.to_numpy(), axis=1)) if self.scale in SHARES else 0
+        if self.scale == "log-ratios":
+            sizes = np.asarray(log_totals)
+        elif self.scale == "compositions":
+            sizes = np.where(np.isnan(sizes), log_totals, self._at_equal_depth(logs, ratios, sizes))
         if len(empty := raw.index[~np.isfinite(sizes)]):
             raise InputError(
                 f"Sample {name_some(empty)} has too few counts or values to be normalised. "
                 "Remove it, or leave it out with `where`."
             )
+        return sizes
+
+    def _at_equal_depth(
+        self, logs: pd.DataFrame, ratios: pd.DataFrame, sizes: np.ndarray
+    ) -> np.ndarray:
+        """The sizes from only those taxa that a shallow sample would show too.
+
+        A deep sample shows more faint taxa, which would make it seem smaller than it is.
+        """
+        for _ in range(DEPTH_ROUNDS if self.offset else 0):
+            least = np.log2(self.offset * PLAINLY_PRESENT_READS / ADDED_READS)
+            again = ratios.where(logs.sub(sizes, axis=0) > least).median(axis=1).to_numpy()
+            sizes = np.where(np.isnan(again), sizes, again)
         return sizes
 
     def transform(self, raw: pd.DataFrame) -> pd.DataFrame:
@@ -246,8 +263,10 @@ def _learn_compositions(recipe: Recipe, raw: pd.DataFrame) -> Recipe:
     common = raw[_common_taxa(raw).index[:MOST_REFERENCES]]
     shares = common.where(common > 0).div(raw.sum(axis=1), axis=0)
     recipe = replace(recipe, reference=_blurred_means(np.log2(shares)))
-    offset = ADDED_READS * _detection_limit(raw, 2 ** recipe.log_sizes(raw))
-    return replace(recipe, offset=float(f"{offset:.2g}"))
+    for _ in range(2):  # the sizes need a first offset, and then give a better one
+        offset = ADDED_READS * _detection_limit(raw, 2 ** recipe.log_sizes(raw))
+        recipe = replace(recipe, offset=float(f"{offset:.2g}"))
+    return recipe
 
 
 def _learn_log_ratios(recipe: Recipe, raw: pd.DataFrame) -> Recipe:
