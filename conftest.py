@@ -1,3 +1,4 @@
+import importlib.util
 import os
 from pathlib import Path
 
@@ -19,6 +20,26 @@ settings.load_profile("quick")
 def reference():
     """The folder of R's stored answers."""
     return Path(__file__).parent / "tests" / "reference"
+
+
+def _simulations(name):
+    path = Path(__file__).parent / "tests" / "temporal" / f"{name}.py"
+    spec = importlib.util.spec_from_file_location(name, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@pytest.fixture(scope="session")
+def designs():
+    """The simulated designs that the quality benchmark uses too."""
+    return _simulations("designs")
+
+
+@pytest.fixture(scope="session")
+def untidy():
+    """The simulated untidy studies that the benchmark of the defaults uses too."""
+    return _simulations("untidy")
 
 
 @pytest.fixture(scope="session")

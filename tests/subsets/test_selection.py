@@ -1,11 +1,14 @@
 import math
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from markersift import InputError, farms
+from markersift.core.recipe import Recipe
+from markersift.core.roles import as_study
 from markersift.subsets import all_subsets, run, search, stepwise
 
 
@@ -166,12 +169,12 @@ def test_an_empty_selection_names_what_came_closest():
     assert change == pytest.approx(farms(X, y, size=1).ebic - fit.ebic)
 
 
-def test_the_guard_refuses_a_column_that_fits_three_outliers():
+def test_the_guard_refuses_a_column_that_fits_one_outlier():
     X, y = planted()
-    X["rare"] = np.arange(len(X)) < 3
-    y[:3] += 12
+    X["rare"], y[0] = np.arange(len(X)) == 0, y[0] + 12
     assert "rare" in farms(X, y, guard=False).selected
-    fit = farms(X, y)
+    assert farms(X, y).selected == ["x0", "x1", "x2"]
+    fit = farms(replace(as_study(X, y), recipe=Recipe(draw_in=False)))
     assert (fit.selected, fit.refused) == (["x0", "x1", "x2"], ["rare"])
 
 

@@ -130,7 +130,8 @@ def test_pairs_are_held_out_whole(designs, role):
 def test_scores_are_those_of_the_plain_and_the_sandwich_t_tests(designs, monkeypatch):
     monkeypatch.setattr(questions, "unit_precision", lambda study, *_: np.ones(len(study.X)))
     study, _ = designs.groups(np.random.default_rng(0), (8, 22), features=30, own=0.6)
-    weighted = weigh(*open_study(**study))
+    checked, options = open_study(**study)
+    weighted = weigh(replace(checked, recipe=Recipe(log_skewed=False, draw_in=False)), options)
     step = scores.Step(weighted, weighted.questions[0], [])
     fits = [sm.OLS(x, sm.add_constant(1.0 * (study["y"] == "case"))).fit() for x in study["X"].T]
     plain = np.array([fit.bse[1] ** 2 for fit in fits])

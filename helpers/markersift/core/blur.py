@@ -19,9 +19,9 @@ def blur(skewness: np.ndarray) -> np.ndarray:
 def spread_factors(values: np.ndarray) -> np.ndarray:
     """For rows x columns, the factor near 1 by which each standard deviation is blurred."""
     centred = values - values.mean(axis=0)
-    squares = centred**2
-    cubed_sd = squares.mean(axis=0) ** 1.5
-    skewness = (squares * centred).mean(axis=0) / np.where(cubed_sd > 0, cubed_sd, np.inf)
+    cubed_sd = (np.einsum("rf,rf->f", centred, centred) / len(values)) ** 1.5
+    cubes = np.einsum("rf,rf,rf->f", centred, centred, centred) / len(values)
+    skewness = cubes / np.where(cubed_sd > 0, cubed_sd, np.inf)
     return np.exp(spread_blur(len(values)) * blur(skewness))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from markersift.core.forms import extreme_cells
 from markersift.core.study import Study
 from markersift.core.terms import Coding
 from markersift.core.wording import significant
@@ -14,17 +15,15 @@ MOST_NAMED = 3  # in a finding; the table of the preparation has more
 
 
 def extreme_values(study: Study, features: Iterable[Any]) -> pd.DataFrame:
-    """A row for each value of these features that is drawn in, the furthest out first.
+    """A row for each extreme value of these features, the furthest out first.
 
     `excess` says how many times as far from the `typical` value it is as its `limit`.
     """
     names = [name for name in dict.fromkeys(features) if name not in study.levels]
     values, gaps = Coding().encode(study.X, names), study.gaps(names)
     forms = study.learn_forms(values, gaps).take(np.arange(len(names)))
-    is_extreme = (values < forms.low) | (values > forms.high)
-    if gaps is not None:
-        is_extreme &= ~gaps
-    rows, columns = np.nonzero(is_extreme)
+    is_limited = (values < forms.low) | (values > forms.high)
+    rows, columns = np.nonzero(is_limited & extreme_cells(values, gaps))
     value = values[rows, columns]
     affected, place = np.unique(columns, return_inverse=True)
     typical = np.median(values[:, affected], axis=0)[place]

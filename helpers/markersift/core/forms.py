@@ -13,9 +13,8 @@ import numpy as np
 from markersift.core.tails import FEWEST_VALUES, Tail, normal_score
 
 MEASURED, LOG, LIMITED = "as measured", "log", "limited"
-MOST_CODES = 4  # so few distinct values are a yes or no, a genotype or a grade, and none is wild
 LEAST_SKEW = 0.3  # with a smaller SD of the log, values and their logs correlate above 0.97
-PART_CELLS = 500_000  # are sorted at a time, which spares a copy of a large table
+PART_CELLS = 200_000  # are handled at a time, which spares a copy of a large table
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +67,10 @@ class Forms:
         second = cls.within(np.full(width, -np.inf), np.full(width, np.inf))
         for columns, ordered in _sorted_columns(values, gaps) if log_skewed or draw_in else ():
             upper = Tail(ordered)
-            distinct = 1 + np.count_nonzero(ordered[:, 1:] != ordered[:, :-1], axis=1)
-            is_measure = (distinct > MOST_CODES) & (upper.spread > 0)
             if draw_in:
-                _set_limits(first, second, columns, upper, is_measure)
+                _set_limits(first, second, columns, upper)
             if log_skewed:
-                _set_logs(second, columns, upper, is_measure & (upper.skew > LEAST_SKEW))
+                _set_logs(second, columns, upper, upper.is_measure & (upper.skew > LEAST_SKEW))
             _set_fills(first, columns, ordered)
             _set_fills(second, columns, ordered)
         second = second.take(np.flatnonzero(second.kind != MEASURED))
@@ -83,7 +80,7 @@ class Forms:
     def __len__(self) -> int:
         return len(self.source)
 
-    def take(self, places: np.ndarray) -> "Forms":
+    def take(self, places: np.ndarray | slice) -> "Forms":
         """Some of the forms."""
         return Forms(*(getattr(self, part.name)[places] for part in fields(self)))
 
@@ -135,6 +132,16 @@ class Forms:
         return formed.T
 
 
+def extreme_cells(values: np.ndarray, gaps: np.ndarray | None = None) -> np.ndarray:
+    """rows x columns: which of the `values` are extreme."""
+    is_extreme = np.zeros(values.shape, dtype=bool)
+    for columns, ordered in _sorted_columns(values, gaps):
+        upper, cells = Tail(ordered), values[:, columns]
+        is_beyond = (cells > upper.extreme) | (-cells > upper.mirrored().extreme)
+        is_extreme[:, columns] = is_beyond & upper.is_measure
+    return is_extreme if gaps is None else is_extreme & ~gaps
+
+
 def _sorted_columns(
     values: np.ndarray, gaps: np.ndarray | None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -152,10 +159,9 @@ def _sorted_columns(
             yield columns, ordered[:, :count]
 
 
-def _set_limits(
-    first: Forms, second: Forms, columns: np.ndarray, upper: Tail, is_measure: np.ndarray
-) -> None:
+def _set_limits(first: Forms, second: Forms, columns: np.ndarray, upper: Tail) -> None:
     """Limit both forms at lone extreme values, and the second one at a long tail too."""
+    is_measure = upper.is_measure
     sides = [(upper, first.high, second.high), (upper.mirrored(), first.low, second.low)]
     for tail, first_limits, second_limits in sides:
         narrower = np.where(tail.is_long, tail.expected_end, tail.limit)

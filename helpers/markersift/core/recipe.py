@@ -236,8 +236,11 @@ def _reference_features(raw: pd.DataFrame, seen: np.ndarray, scale: str) -> pd.I
 
 
 def _blurred_means(logs: pd.DataFrame) -> dict[str, float]:
-    draws = blur(logs.skew().fillna(0).to_numpy())
-    return (logs.mean() + BLUR * draws * logs.std().fillna(0)).to_dict()
+    """Each column's mean, blurred by its spread among samples of one size."""
+    sizes = (logs - logs.mean()).median(axis=1)
+    normalised = logs.sub(sizes, axis=0)
+    draws = blur(normalised.skew().fillna(0).to_numpy())
+    return (logs.mean() + BLUR * draws * normalised.std().fillna(0)).to_dict()
 
 
 def _detection_limit(raw: pd.DataFrame, sizes: np.ndarray) -> float:

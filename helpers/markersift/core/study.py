@@ -18,7 +18,7 @@ from markersift.core.checks import (
     without_columns,
 )
 from markersift.core.design import Design, renumber
-from markersift.core.forms import Forms
+from markersift.core.forms import Forms, extreme_cells
 from markersift.core.outcomes import KINDS, Outcome
 from markersift.core.recipe import Recipe, fill_gaps
 from markersift.core.replicates import replicate_sets, share_noise
@@ -129,10 +129,9 @@ class Study:
     def extreme_targets(self) -> np.ndarray:
         """For each row, whether its target is a plain number and a lone extreme value."""
         is_varied = self.y.nunique() > MOST_NUMBERED_CLASSES
-        if not is_varied or self.outcome.kind != "numeric":
+        if not (self.recipe.draw_in and is_varied and self.outcome.kind == "numeric"):
             return np.zeros(len(self.X), dtype=bool)
-        forms, target = self.learn_forms(self.design.unit_target[:, None]), self.design.target
-        return (target < forms.low[0]) | (target > forms.high[0])
+        return extreme_cells(self.design.unit_target[:, None])[self.design.unit_of_row, 0]
 
     def without_extreme_targets(self) -> "Study":
         """The study that the default methods analyse. One such row could make a finding alone."""

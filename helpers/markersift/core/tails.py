@@ -18,6 +18,7 @@ FEWEST_PEOPLE = 5  # a number that a saved model holds is an average over at lea
 FEWEST_VALUES = 10  # fewer leave no low, middle and high average to tell apart
 FEWEST_AVERAGED = 3  # a limit is made from all three averages, and so from more than five people
 MOST_LONE = 2  # more values than this, far out on one side, are a tail, which may be the signal
+MOST_CODES = 4  # so few distinct values are a yes or no, a genotype or a grade, and none is wild
 OUTER_SHARE = 0.05  # of the values at each end enter no average, so that so many may be wrong
 WINDOW_SHARE = 0.15  # of the values enter each average
 FENCE_LEVEL = 0.002  # the chance that a normal column has a value beyond its fences
@@ -140,19 +141,28 @@ class Tail:
         return self.passed_by(MOST_LONE + 1, self.fence)
 
     @cached_property
+    def extreme(self) -> np.ndarray:
+        """A value is extreme above this: past the fence, and far beyond the runners-up."""
+        return np.maximum(self.fence, self.middle + APART * (self.runners_up - self.middle))
+
+    @cached_property
     def limit(self) -> np.ndarray:
         """The highest value that counts as measured.
 
-        A value is extreme if it passes the fence, and is twice as far out as the runners-up. Such
-        lone values are drawn in to where the tail would end without them.
+        Lone extreme values are drawn in to where the tail would end without them.
         """
-        extreme = np.maximum(self.fence, self.middle + APART * (self.runners_up - self.middle))
-        has_lone = self.passed_by(1, extreme) & ~self.passed_by(MOST_LONE + 1, extreme)
+        has_extreme = self.passed_by(1, self.extreme)
+        has_lone = has_extreme & ~self.passed_by(MOST_LONE + 1, self.extreme)
         drawn_in = np.maximum(self.expected_end, self.runners_up)
         reach = NEW_REACH * (1 + REACH_BLUR * blur(self._asymmetry))
-        for_new_samples = self.middle + reach * (extreme - self.middle)
-        limit = np.where(self.passed_by(1, extreme), extreme, for_new_samples)
-        return np.where(has_lone, drawn_in, limit)
+        for_new_samples = self.middle + reach * (self.extreme - self.middle)
+        return np.select([has_lone, has_extreme], [drawn_in, self.extreme], for_new_samples)
+
+    @cached_property
+    def is_measure(self) -> np.ndarray:
+        """Whether a column holds measurements, and not codes or nearly one value throughout."""
+        distinct = 1 + np.count_nonzero(self.ordered[:, 1:] != self.ordered[:, :-1], axis=1)
+        return (distinct > MOST_CODES) & (self.spread > 0)
 
 
 def normal_score(rank: np.ndarray | int, count: int) -> np.ndarray:

@@ -273,10 +273,15 @@ class Terms:
 
         Rows have the one summary LEVEL.
         """
-        values = study.values if forms is None else study.formed_values(forms)
+        if forms is not None:
+            return self.of_values(study, study.formed_values(forms), summaries)
+        values = study.values if self.by_subject else study.values.copy(order="F")
+        return self.of_values(study, values, summaries)
+
+    def of_values(self, study: Study, values: np.ndarray, summaries: list[str]) -> np.ndarray:
+        """columns x summaries x units, of the study's rows x columns `values`; perhaps a view."""
         if not self.by_subject:
-            is_new = forms is not None
-            return np.array(values.T, order="C", copy=None if is_new else True)[:, None]
+            return np.ascontiguousarray(values.T)[:, None]
         courses = Courses(study.design.subjects, study.design.times, self.trend)
         return courses.summarise(values, courses.common_trend(values), summaries, self.shapes)
 

@@ -25,6 +25,7 @@ def training_summary(model: "Model", study: Study) -> dict[str, Any]:
     mean, sd = np.zeros((2, len(features)))
     mean[numeric] = values.mean(axis=0)
     sd[numeric] = values.std(axis=0) * spread_factors(values)
+    del values
     effect, error = marker_effects(model, study)
     return {
         "samples": len(study.X),
@@ -51,7 +52,9 @@ def marker_effects(model: "Model", study: Study) -> tuple[np.ndarray, np.ndarray
     columns, solver = terms.feature_columns(rows), np.linalg.pinv(response.T)
     effects = solver @ columns
     whole = basis.extended(orthonormal(response))
-    errors = whole.residuals(columns.T)
+    errors = np.array(columns.T, order="C")
+    del columns  # a predictor's are as large as the study
+    lengths = whole.project_out(errors)
     if design.follows_rows and not design.within:  # a subject's visits count as one observation
         subjects = renumber(design.subjects)
         count = subjects.max() + 1
@@ -59,6 +62,6 @@ def marker_effects(model: "Model", study: Study) -> tuple[np.ndarray, np.ndarray
         for weights in solver:
             by_subject = sparse.csr_array((weights, (design.units, subjects)))
             variances.append(((errors @ by_subject) ** 2).sum(axis=1) * count / max(count - 1, 1))
-        return effects.T, np.sqrt(variances).T
-    variance = np.einsum("fu,fu->f", errors, errors) / max(whole.df, 1)
+        return effects.T, (lengths * np.sqrt(variances)).T
+    variance = lengths**2 / max(whole.df, 1)
     return effects.T, np.sqrt(np.outer(variance, (solver**2).sum(axis=1)))

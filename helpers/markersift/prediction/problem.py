@@ -9,6 +9,7 @@ from scipy import linalg, special
 from markersift.core.algebra import orthonormal
 from markersift.core.blur import spread_factors
 from markersift.core.checks import check_number
+from markersift.core.forms import PART_CELLS
 from markersift.core.model import Model
 from markersift.core.outcomes import Outcome
 from markersift.core.small_groups import people_apart, people_of
@@ -54,8 +55,7 @@ class Problem:
         self.people = people_apart(study.values, people, study.gaps(study.features))[self.features]
         if len(np.unique(people)) < FEWEST_TO_CALL_RARE:
             self.people[:] = FEWEST_PEOPLE
-        columns = terms.all_features(study, self.summaries, self.forms)
-        self._standardise(columns.reshape(-1, len(design.units)))
+        self._standardise(self._centre(terms))
 
         if study.outcome.categorical:  # contrasts that treat all classes alike
             self.contrasts = linalg.helmert(len(study.outcome.contrasts()) + 1)
@@ -84,15 +84,30 @@ class Problem:
         other._deal(rng)
         return other
 
-    def _standardise(self, columns: np.ndarray) -> None:
-        """Single precision halves the time and the memory. It is ample once columns are centred."""
-        self.mean, self.columns = columns.mean(axis=1), np.empty_like(columns, dtype=np.float32)
-        np.subtract(columns, self.mean[:, None], out=self.columns)
-        squares = np.einsum("cu,cu->c", self.columns, self.columns, dtype=float)
-        sd = np.sqrt(squares / columns.shape[1])
+    def _centre(self, terms: Terms) -> np.ndarray:
+        """Set `columns` and `mean`, and return the columns' standard deviations.
+
+        Single precision halves the time and the memory. It is ample once columns are centred.
+        """
+        study, units, width = self.study, len(self.study.design.units), len(self.summaries)
+        self.mean = np.empty(len(self.features))
+        self.columns = np.empty((len(self.features), units), dtype=np.float32)
+        values, gaps = study.values, study.gaps(study.features)
+        step = max(PART_CELLS // (len(values) * width), 1)  # spares a copy of the whole
+        for start in range(0, len(self.forms), step):
+            forms = self.forms.take(slice(start, start + step))
+            part = terms.of_values(study, forms.read(values, gaps), self.summaries).reshape(
+                -1, units
+            )
+            own = slice(start * width, (start + step) * width)
+            self.mean[own] = part.mean(axis=1)
+            self.columns[own] = part - self.mean[own, None]
+        return np.sqrt(np.einsum("cu,cu->c", self.columns, self.columns, dtype=float) / units)
+
+    def _standardise(self, sd: np.ndarray) -> None:
         self.reach: np.ndarray | None = None
         if not self.is_numeric:  # only a numeric outcome can follow a feature to its extremes
-            self.reach = self._reach(sd, units=columns.shape[1])
+            self.reach = self._reach(sd, units=self.columns.shape[1])
             single = self.reach.astype(np.float32)[:, None]
             np.clip(self.columns, -single, single, out=self.columns)
         # A feature's two forms share the weight of one.

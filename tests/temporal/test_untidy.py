@@ -1,0 +1,215 @@
+"""No default answer hangs on a unit, a skew, one odd value or a design's replicates."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import markersift as ms
+from markersift.core.roles import as_study
+from markersift.temporal.guarded.moderation import in_common_unit
+
+
+def listed(**study):
+    table = ms.independence_test(**study)
+    return table.index[table["q_value"] < 0.05]
+
+
+METHODS = {
+    "ses": lambda **study: ms.ses(**study).selected,
+    "list": listed,
+    "farms": lambda **study: ms.farms(**study).selected,
+    "panel": lambda **study: ms.panel(**study).selected,
+}
+
+
+def share_of_runs(design, method, event, runs):
+    made = (design(np.random.default_rng(seed)) for seed in range(runs))
+    return np.mean([event(set(METHODS[method](**study)), true) for study, true in made])
+
+
+def mixed_table(rng, rows, features):
+    units = 10 ** rng.uniform(-2, 3, features)
+    X = rng.normal(size=(rows, features))
+    signal = X[:, :3].sum(axis=1) + rng.normal(size=rows)
+    X[:, ::3] = np.exp(X[:, ::3])
+    X[0, 1] *= 100
+    return pd.DataFrame(X * units).add_prefix("x"), signal
+
+
+@settings(max_examples=20)
+@given(
+    seed=st.integers(0, 10_000),
+    shape=st.sampled_from([(40, 13), (12, 15), (90, 70)]),
+    kind=st.sampled_from(["number", "classes", "survival"]),
+    column=st.sampled_from(["x0", "x1", "x2", "x7"]),
+    power=st.sampled_from([-6, -3, 0.26, 3]),
+    zero=st.sampled_from([0, 32]),
+)
+def test_a_change_of_unit_changes_no_answer(seed, shape, kind, column, power, zero):
+    X, signal = mixed_table(np.random.default_rng(seed), *shape)
+    target = {
+        "number": {"y": signal},
+        "classes": {"y": signal > np.median(signal)},
+        "survival": {"y": np.exp(-signal), "event": np.arange(len(X)) % 4 > 0},
+    }[kind]
+    other = X.assign(**{column: (X[column] + zero) * 10**power})
+    before, after = (ms.independence_test(table, **target)["q_value"] for table in (X, other))
+    np.testing.assert_allclose(after, before, rtol=1e-4)
+    for method in (ms.ses, ms.farms, ms.predictor, ms.panel):
+        first, second = method(X, **target).model, method(other, **target).model
+        assert first.features == second.features
+        np.testing.assert_allclose(second.scores(other)[0], first.scores(X)[0], atol=5e-3)
+
+
+def test_a_marker_keeps_its_q_value_in_a_narrow_table_that_looked_like_one_unit(untidy):
+    studies = (untidy.troponin(np.random.default_rng(0), unit)[0] for unit in (1, 1e-3))
+    first, second = (ms.independence_test(**study) for study in studies)
+    np.testing.assert_allclose(second["q_value"], first["q_value"])
+    assert second.loc[0, "high"] == pytest.approx(first.loc[0, "high"] / 1000)
+    assert first.loc[0, "q_value"] < 0.01
+
+
+@pytest.mark.parametrize("unit", [1e-3, 0.1, 1000])
+def test_among_many_features_of_one_unit_an_odd_one_keeps_its_own_variance(untidy, unit):
+    study, _ = untidy.troponin(np.random.default_rng(0), unit, others=500)
+    own = stats.ttest_ind(study["X"][:20, 0], study["X"][20:, 0]).pvalue
+    assert np.log(ms.independence_test(**study).loc[0, "p_value"] / own) == pytest.approx(0, abs=1)
+
+
+def test_who_borrows_variance():
+    rng = np.random.default_rng(0)
+
+    def borrowing(features, df, odd=0):
+        variances = rng.chisquare(df, features) / df
+        variances[:odd] *= 1e6
+        return in_common_unit(variances, np.full(features, float(df))).sum()
+
+    assert (borrowing(5, 4), borrowing(20, 4), borrowing(20, 38)) == (0, 20, 0)
+    assert (borrowing(200, 38), borrowing(200, 38, odd=12)) == (200, 188)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "design", ["troponin", "dropped_point", "slip_in_target", "skewed_marker", "tail_marker"]
+)
+def test_a_marker_is_found(untidy, design, method):
+    found = share_of_runs(getattr(untidy, design), method, lambda got, true: true <= got, 25)
+    assert found >= 0.75
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("design", ["extreme_sample", "noisy_class", "noisy_site", "replicates"])
+def test_nothing_is_found_where_there_is_nothing(untidy, design, method):
+    assert share_of_runs(getattr(untidy, design), method, lambda got, _: bool(got), 50) <= 0.2
+
+
+@pytest.mark.parametrize("method", ["ses", "farms"])
+def test_three_features_are_enough_to_see_a_noisy_class(untidy, method):
+    design = partial(untidy.noisy_class, features=3)
+    assert share_of_runs(design, method, lambda got, _: bool(got), 200) <= 0.1
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("patients", [4, 12])
+def test_replicates_under_a_forced_patient_are_one_observation(untidy, patients, method):
+    design = partial(untidy.replicates, role="forced", patients=patients, features=50)
+    assert share_of_runs(design, method, lambda got, _: bool(got), 20) <= 0.25
+
+
+def test_samples_are_taken_for_replicates_only_if_they_share_their_noise(untidy):
+    def are_replicates(seed, **design):
+        study, _ = untidy.replicates(np.random.default_rng(seed), **design)
+        return as_study(**study).design.replicates is not None
+
+    assert sum(are_replicates(seed, tissue=0) for seed in range(100)) <= 6
+    assert all(are_replicates(seed, tissue=0.15) for seed in range(10))
+    assert not are_replicates(0, role="forced", patients=2)
+
+
+def test_large_sites_are_no_replicates_unless_there_are_many():
+    def are_replicates(sites):
+        rng, group = np.random.default_rng(0), np.arange(60 * sites) // 30
+        X = rng.normal(size=(len(group), 20)) + rng.normal(size=(2 * sites, 20))[group]
+        return as_study(X, group % 2, block=group // 2).design.replicates is not None
+
+    assert (are_replicates(3), are_replicates(8)) == (False, True)
+
+
+@pytest.mark.parametrize("method", [ms.predictor, ms.panel, ms.ses, ms.farms])
+def test_a_risk_that_a_tail_shows_is_predicted(untidy, method):
+    study, _ = untidy.rising_risk(np.random.default_rng(0), rows=10_000, features=5)
+    is_high = untidy.risk(study["X"][:, 0]) > 0.95
+    assert method(**study).predict_proba(study["X"])["case"][is_high].mean() > 0.95
+
+
+def test_a_large_study_follows_a_normal_marker_beyond_two_sd():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 3))
+    panel = ms.panel(X, rng.logistic(size=20_000) < 1.5 * X[:, 0] - 3, size=1)
+    risk = panel.predict_proba(np.array([[3.0, 0, 0]]))[True].item()
+    assert risk == pytest.approx(0.82, abs=0.05)
+
+
+def test_a_log_says_so_and_the_published_method_takes_none(untidy):
+    study, _ = untidy.skewed_marker(np.random.default_rng(0), size=300)
+    table = ms.independence_test(**study)
+    assert table.loc[0, "form"] == "log"
+    assert table.loc[0, "effect"] == pytest.approx(1.5 / np.log(2), rel=0.3)
+    raw = stats.ttest_ind(study["X"][:300, 0], study["X"][300:, 0])
+    assert table.loc[0, "published_p"] == pytest.approx(raw.pvalue)
+    for result in (ms.ses(**study), ms.farms(**study), ms.panel(**study, size=1)):
+        assert result.selected == [0] and result.coefficients.index[1] == "0 (log)"
+    for result in (ms.ses(**study, guard=False), ms.farms(**study, criterion="bic")):
+        assert result.model.terms.forms is None
+
+
+def test_results_name_an_extreme_value(untidy):
+    study, _ = untidy.dropped_point(np.random.default_rng(0))
+    sample = study["X"][:, 0].argmax()
+    for method in (ms.ses, ms.farms, ms.panel):
+        assert f"in sample {sample}, where" in repr(method(**study))
+    study, _ = untidy.slip_in_target(np.random.default_rng(0))
+    result = ms.ses(**study)
+    assert "that sample is left out" in result.summary() and result.refit().nobs == 79
+
+
+def test_shapes_do_not_drown_a_difference_in_level(untidy):
+    found = {"any": 0, "level": 0}
+    for seed in range(8):
+        study, _ = untidy.level_courses(np.random.default_rng(seed), shift=1.0)
+        for difference in found:
+            found[difference] += len(listed(**study, difference=difference))
+    assert found["any"] >= 0.75 * found["level"] > 0
+
+
+def test_the_q_value_adjusts_the_p_value(untidy):
+    table = ms.independence_test(**untidy.level_courses(np.random.default_rng(0))[0])
+    np.testing.assert_allclose(table["q_value"], stats.false_discovery_control(table["p_value"]))
+    assert table["moderated_p"].equals(table["p_value"])
+    np.testing.assert_allclose(np.log(table["published_p"]), table["log_p"])
+
+
+def test_the_default_search_records_only_what_it_used(untidy):
+    study, _ = untidy.troponin(np.random.default_rng(0))
+    asked = {"alpha": 0.2, "max_k": 5, "test": "logistic"}
+    result = ms.ses(**study, **asked)
+    for settings_used in (result.settings, result.model.settings):
+        assert [settings_used[name] for name in asked] == [0.05, None, "discriminant"]
+    assert result.test == "discriminant" and "max_k=5 was not used" in result.summary()
+    assert ms.ses(**study, **asked, guard=False).settings.items() >= asked.items()
+
+
+@pytest.mark.parametrize("name", ["intercept", "Intercept"])
+@pytest.mark.parametrize("method", [ms.ses, ms.farms, ms.panel, ms.predictor])
+def test_a_feature_named_intercept_has_a_row_of_its_own(method, name):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(100, 2)), columns=[name, "other"])
+    coefficients = method(X, 10 + 2 * X[name] + rng.normal(0, 0.1, 100)).coefficients
+    assert coefficients.index.is_unique
+    assert coefficients.iloc[0] == pytest.approx(10, abs=0.1)
+    assert coefficients[f"{name} (column)"] == pytest.approx(2, abs=0.1)
