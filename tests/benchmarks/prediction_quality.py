@@ -9,6 +9,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import claims
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -20,6 +21,14 @@ from markersift.prediction import panel_models
 from markersift.temporal.simulation import SCENARIOS
 
 SIZES = ["all", "auto", 5, 10, 20]
+# The means that docs/prediction.md gives, for each of SIZES, and how much another seed moves them.
+DOCUMENTED = {
+    "relative error": [0.294, 0.303, 0.340, 0.306, 0.290],
+    "C-index": [0.715, 0.705, 0.697, 0.712, 0.707],
+}
+SEED_ERROR = 0.003
+GENES_LEAD = 0.13  # the predictor's mean relative error is so much below the lasso's
+MOST_ERROR_ON_NOISE = 1.07
 SELECTORS = {"baseline": baseline, "ours": partial(panel_models, sizes=SIZES)}
 
 
@@ -51,6 +60,9 @@ def studies():
         table = pd.DataFrame(rows).T
         table.loc["mean"] = table.mean()
         print(f"\n{title}\n{table.round(4)}")
+        holds = claims.at_least if title == "C-index" else claims.at_most
+        for size, documented in zip(SIZES, DOCUMENTED[title], strict=True):
+            holds(f"{title}, size {size}", table.loc["mean", size], documented, error=SEED_ERROR)
 
 
 def genes():
@@ -70,6 +82,8 @@ def genes():
     table = pd.DataFrame(rows).T
     summary = pd.concat([table, table.rename(lambda _: "all", level=0)]).groupby(level=0)
     print(f"\n{summary.mean().assign(se=summary['difference'].sem()).round(3)}")
+    lead = -table["difference"]
+    claims.at_least("the lead over the lasso", lead.mean(), GENES_LEAD, error=lead.sem())
 
 
 def noise():
@@ -83,10 +97,15 @@ def noise():
             )
             study = as_study(data.X, data.y, time=data.time, subject=data.subject)
             rows[scenario, seed] = relative_errors(cross_validate(study, SELECTORS, label=None))
-    print(pd.DataFrame(rows).T.groupby(level=0).agg(["mean", "sem"]).round(3).to_string())
+    table = pd.DataFrame(rows).T.groupby(level=0).agg(["mean", "sem"])
+    print(table.round(3).to_string())
+    for scenario, (mean, error) in table["all"].iterrows():
+        claims.at_most(f"{scenario}, error on noise", mean, MOST_ERROR_ON_NOISE, error=error)
+        claims.at_least(f"{scenario}, no gain on noise", mean, 1, error=error)
 
 
 if __name__ == "__main__":
     with threadpool_limits(1):
         for part in sys.argv[1:] or ["studies", "genes", "noise"]:
             {"studies": studies, "genes": genes, "noise": noise}[part]()
+    claims.finish()

@@ -10,17 +10,21 @@ from markersift.temporal.guarded.chance import chance_test
 from markersift.temporal.options import Options, fitting_tests
 
 LARGEST = 30
-# One deal of the inner folds gives a noisy curve in a small study, so several are averaged.
-MOST_DEALS, ENOUGH_UNITS = 4, 1000
+# One deal of the inner folds gives a noisy curve in a small study, so several are averaged: until
+# the standard error of the size is small enough that ten seeds stay within four features.
+FEWEST_DEALS, MOST_DEALS, SIZE_ERROR = 3, 8, 0.8
+LARGE_STUDY = 2000  # units, whose one curve is steady
 # A panel may have so much more error than the largest, as a share of the geometric mean of what
 # the predictor explains and what it leaves.
 TOLERANCE = 0.008
-LEAST_TOLERANCE = 0.3  # in units of `luck`: a smaller difference is lost in the outcome's noise
+LEAST_TOLERANCE = (
+    0.3  # of one useless term's worth; a smaller difference is lost in the outcome's noise
+)
 # The curve that is fitted is smooth. Where a few causes give a sharp bend, the measured distance
 # must also come this near its floor: a share of that floor, and so many tolerances.
 FLOOR_MARGIN, BEND_TOLERANCES = 0.5, 3
 # Out-of-fold gains alone pass a fifth of all noise, so a permutation test must agree. Each pair is
-# a least gain, in units of `luck`, and the highest p-value that goes with it.
+# a least gain, in what one useless term is worth, and the highest p-value that goes with it.
 EVIDENCE = ((0, 0.05), (15, 0.25))
 PERMUTATIONS = 199
 
@@ -36,20 +40,38 @@ def automatic_size(first: Projection, seed: int) -> int:
     if p_value > max(highest for _, highest in EVIDENCE):
         return 0
 
-    rng = np.random.default_rng([seed, 1])
-    curves, errors = [first.distances(LARGEST)], [first.errors()]
-    for _ in range(min(MOST_DEALS, math.ceil(ENOUGH_UNITS / units)) - 1):
-        dealt = problem.dealt_again(rng)
-        projection = Projection(dealt, blend(dealt), LARGEST)
-        curves.append(projection.distances(LARGEST))
-        errors.append(projection.errors())
-    without, left = np.mean(errors, axis=0, dtype=float)
+    curves, errors = _deals(first, np.random.default_rng([seed, 1]))
+    without, left = errors
     gain = without - left
     luck = left / units  # what one useless term changes the error by
     if not any(gain > least * luck and p_value <= highest for least, highest in EVIDENCE):
         return 0
-    tolerance = max(TOLERANCE * math.sqrt(gain * left), LEAST_TOLERANCE * luck, 1e-12)
-    return _first_close_size(np.mean(curves, axis=0, dtype=float)[1:], tolerance)
+    return _first_close_size(curves.mean(axis=0), _tolerance(errors, units))
+
+
+def _deals(first: Projection, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """deals x sizes from 1: the distances from the predictor; and the mean `Projection.errors`."""
+    problem, projection = first.problem, first
+    units, curves, errors = len(problem.folds), [], []
+    while True:
+        curves.append(projection.distances(LARGEST)[1:].astype(float))
+        errors.append(projection.errors().astype(float))
+        if units >= LARGE_STUDY or len(curves) == MOST_DEALS:
+            break
+        if len(curves) >= FEWEST_DEALS:
+            tolerance = _tolerance(np.mean(errors, axis=0), units)
+            sizes = [_first_close_size(curve, tolerance) for curve in curves]
+            if np.std(sizes, ddof=1) / math.sqrt(len(sizes)) <= SIZE_ERROR:
+                break
+        dealt = problem.dealt_again(rng)
+        projection = Projection(dealt, blend(dealt), LARGEST)
+    return np.array(curves), np.mean(errors, axis=0)
+
+
+def _tolerance(errors: np.ndarray, units: int) -> float:
+    without, left = errors
+    gain = max(without - left, 0)
+    return max(TOLERANCE * math.sqrt(gain * left), LEAST_TOLERANCE * left / units, 1e-12)
 
 
 def _first_close_size(distances: np.ndarray, tolerance: float) -> int:

@@ -65,9 +65,11 @@ def stability(
 def stability_check(found: Stability | None, study: Study) -> Check:
     if found is None:
         return None, "nothing is selected"
-    weakest_first = found.class_frequency.sort_values(kind="stable")
-    shares = (f"{label(study, name)} {wording.percent(s)}" for name, s in weakest_first.items())
-    detail = f"{wording.listed(shares, 3)} of subsamples, counting equivalents"
+    weakest = found.class_frequency.sort_values(kind="stable").head(3)
+    shares = (f"{label(study, name)} {wording.percent(share)}" for name, share in weakest.items())
+    detail = f"{wording.listed(shares)} of subsamples, counting equivalents"
+    if len(weakest) < len(found.equivalents):
+        detail += "; no other pick is rarer"
     if 0 < len(found.stable) < len(found.equivalents):
         detail = f"only {len(found.stable)} of {len(found.equivalents)} picks: {detail}"
     return len(found.stable) == len(found.equivalents), detail
