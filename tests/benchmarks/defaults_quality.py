@@ -52,6 +52,8 @@ DESIGNS = {
     "A small class three times as noisy": u.noisy_class,
     "The same with three features": partial(u.noisy_class, features=3),
     "Survival, a noisy site with longer follow-up": u.noisy_site,
+    "A slip in a forced confounder": partial(u.odd_confounder, fault="slip"),
+    "A log-normal one": partial(u.odd_confounder, fault="skew"),
     "Replicates under `block`": u.replicates,
     "Under `forced`": partial(u.replicates, role="forced"),
     "Under `subject`": partial(u.replicates, role="subject"),

@@ -53,11 +53,11 @@ def test_a_tail_is_kept_whole_beside_a_limited_form():
     assert formed[:, 1].max() < 12
 
 
-def test_a_slip_beyond_a_tail_is_drawn_in_to_that_tail():
+def test_a_slip_beyond_a_tail_is_limited_by_that_tail():
     values = normal(200)
     values[:8] += 12
     values[8] = 800
-    assert column(values)[1][8, 0] == pytest.approx(20, abs=1.5)
+    assert column(values)[1][8, 0] == pytest.approx(32, abs=2)
 
 
 @pytest.mark.parametrize("zero", [0, 100, -5])

@@ -113,3 +113,18 @@ def test_the_blur_is_even_and_has_no_jumps():
     assert np.histogram(draws, 10, (-0.5, 0.5))[0] == pytest.approx(20_000, rel=0.02)
     assert np.abs(np.diff(draws)).max() < 0.01
     assert abs(np.corrcoef(draws[99_000:101_000], skewness[99_000:101_000])[0, 1]) < 0.5
+
+
+@pytest.mark.parametrize("method", SELECTORS)
+def test_no_number_in_the_file_follows_an_extreme_value(method, tmp_path):
+    rng, files = np.random.default_rng(0), []
+    table = pd.DataFrame(rng.normal(8, 1, (80, 4))).add_prefix("g")
+    table["y"] = table["g0"] + rng.normal(0, 0.5, 80)
+    for extreme in (93.17, 71.5):
+        table.loc[3, "g0"] = extreme
+        table.to_csv(tmp_path / "study.csv", index=False)
+        study = ms.data.load_study(tmp_path / "study.csv", target="y")
+        stored = json.loads(SELECTORS[method](study).model.to_json())
+        files.append([stored["training"][name] for name in ("mean", "sd")])
+        files[-1].append(list(stored["recipe"]["gap_values"].values()))
+    np.testing.assert_allclose(*files)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import markersift as ms
-from markersift.data.features import detect_scale
+from markersift.data.scales import detect_scale
 
 
 @pytest.fixture
@@ -140,3 +140,39 @@ def test_a_model_of_format_1_keeps_its_preparation_and_its_limits(reference, nam
         second = ms.data.load_study(path.with_suffix(".csv"), like=model)
         np.testing.assert_allclose(model.predict_proba(second), expected, rtol=1e-12)
         assert model.terms.limits.shape == (2, len(model.terms.features))
+
+
+def test_sparse_tables_whose_rows_sum_to_nearly_100_are_no_shares():
+    rng = np.random.default_rng(0)
+    genotypes = rng.binomial(2, 0.13, (40, 300))
+    methylation = np.where(np.arange(230) < 80, 0.9, 0.08) + rng.normal(0, 0.02, (40, 230))
+    centred = rng.normal(size=(40, 12))
+    for values in (genotypes, methylation.clip(0), centred - centred.mean(axis=1)[:, None] + 8):
+        assert detect_scale(values * 1.0, is_matrix=False)[0] == "as-given"
+
+
+def test_a_study_and_its_table_predict_alike_where_a_log_has_gaps(load):
+    table = clinical()
+    table.loc[::7, "crp"] = np.nan
+    study = load(table)
+    panel = ms.panel(study, size=2)
+    assert "crp (log)" in panel.coefficients
+    np.testing.assert_allclose(panel.predict_proba(study.X), panel.predict_proba(study))
+
+
+def test_an_exact_reference_gives_the_median_of_ratios(load):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.uniform(50, 5000, 1200) * rng.uniform(0.5, 2, (12, 1)))
+    study = load(with_status(counts, np.tile(["a", "b"], 6)), exact_reference=True)
+    logs = np.log2(counts)
+    sizes = 2 ** np.median(logs - logs.mean(axis=0), axis=1)
+    assert np.ptp(study.X["T5"] - np.log2(counts[:, 5] / sizes + 1)) < 1e-9
+
+
+def test_two_centred_cohorts_are_told_apart(load):
+    first, second = (clinical(seed=seed).drop(columns=["crp", "sodium"]) for seed in (0, 1))
+    for table in (first, second):
+        table.iloc[:, :12] -= table.iloc[:, :12].mean()
+    model = ms.panel(load(first), size=3).model
+    assert ms.validate(model, load(first, like=model)).is_training
+    assert not ms.validate(model, load(second, like=model)).is_training

@@ -235,3 +235,12 @@ def test_bad_data_is_named():
             farms(table, outcome, **options)
     with pytest.raises(InputError, match="fixed size"):
         stepwise(X, y, size=3)
+
+
+def test_products_with_a_category_work_where_subjects_are_the_units():
+    rng, subject = np.random.default_rng(0), np.arange(240) // 4
+    X = pd.DataFrame(rng.normal(size=(240, 3))).add_prefix("x")
+    X["site"] = np.array(["a", "b", "c"])[subject % 3]
+    y = X.x0.groupby(subject).transform("mean") + rng.normal(0, 0.1, 60)[subject]
+    roles = {"subject": subject, "time": np.arange(240) % 4, "forced": ["site"]}
+    assert farms(X, y, **roles, interactions=True).selected == ["x0"]

@@ -12,6 +12,8 @@ from scipy import stats
 import markersift as ms
 from markersift.core.roles import as_study
 from markersift.temporal.guarded.moderation import in_common_unit
+from markersift.temporal.guarded.questions import weigh
+from markersift.temporal.options import open_study
 
 
 def listed(**study):
@@ -84,13 +86,14 @@ def test_among_many_features_of_one_unit_an_odd_one_keeps_its_own_variance(untid
 def test_who_borrows_variance():
     rng = np.random.default_rng(0)
 
-    def borrowing(features, df, odd=0):
+    def borrowing(features, df, odd=0, one_assay=False):
         variances = rng.chisquare(df, features) / df
         variances[:odd] *= 1e6
-        return in_common_unit(variances, np.full(features, float(df))).sum()
+        return in_common_unit(variances, np.full(features, float(df)), one_assay=one_assay).sum()
 
-    assert (borrowing(5, 4), borrowing(20, 4), borrowing(20, 38)) == (0, 20, 0)
-    assert (borrowing(200, 38), borrowing(200, 38, odd=12)) == (200, 188)
+    assert (borrowing(5, 4, one_assay=True), borrowing(20, 4, one_assay=True)) == (0, 20)
+    assert (borrowing(20, 4), borrowing(60, 4), borrowing(60, 38)) == (0, 60, 0)
+    assert (borrowing(300, 38), borrowing(300, 38, odd=20)) == (300, 280)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -213,3 +216,77 @@ def test_a_feature_named_intercept_has_a_row_of_its_own(method, name):
     assert coefficients.index.is_unique
     assert coefficients.iloc[0] == pytest.approx(10, abs=0.1)
     assert coefficients[f"{name} (column)"] == pytest.approx(2, abs=0.1)
+
+
+def test_correlated_features_make_no_replicates_of_independent_patients():
+    flagged = []
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(72, 3)) @ rng.normal(size=(3, 300)) + rng.normal(size=(72, 300))
+        study = as_study(X, np.arange(72) % 2, block=np.arange(72) // 8)
+        flagged.append(study.design.replicates is not None)
+    assert sum(flagged) <= 3
+
+
+def test_a_forced_stage_is_no_patient():
+    study = ms.data.load_study("leukaemia", forced=["stage"])
+    assert study.design.replicates is None
+    assert study.symbols[ms.ses(study).selected[0]] == "ABL1"
+
+
+def test_replicates_of_only_some_patients_count_once_and_the_result_says_so(untidy):
+    false = []
+    for seed in range(20):
+        study, _ = untidy.replicates(np.random.default_rng(seed))
+        rows = (np.arange(72) < 30) | (np.arange(72) % 3 == 0)
+        result = ms.ses(study["X"][rows], study["y"][rows], block=study["block"][rows])
+        false.append(bool(result.selected))
+    assert sum(false) <= 4 and "the 44 samples count as 24" in result.summary()
+
+
+def test_one_feature_whose_effect_varies_by_patient_is_no_marker(untidy):
+    study, _ = untidy.replicates(np.random.default_rng(0), tissue=0)
+    study["X"][0] += np.random.default_rng(1).normal(0, 3, 24)[np.arange(72) // 3]
+    assert as_study(**study).design.replicates is not None
+
+
+@pytest.mark.parametrize("responders", [3, 4])
+def test_a_few_responders_are_a_tail_and_are_kept(responders):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100, 20)), rng.normal(size=100)
+    X[:responders, 0] += 10
+    y[:responders] += 10
+    result = ms.ses(X, y)
+    assert result.selected == [0] and result.refit().nobs == 100
+
+
+def test_a_slip_in_one_of_a_pair_does_not_hide_the_marker(designs):
+    study, _ = designs.pairs(np.random.default_rng(0), shift=2.5)
+    study["X"][:, 0] += 20
+    study["X"][0, 0] *= 100
+    assert ms.ses(**study).selected == [0]
+
+
+def test_carriers_are_not_taken_for_noisy_samples():
+    rng = np.random.default_rng(0)
+    X = (rng.random((120, 30)) < 0.1) * 1.0
+    y = rng.random(120) < 0.3 + 0.5 * X[:, 0]
+    assert np.ptp(weigh(*open_study(X, y)).precision) == 0
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("fault", ["slip", "skew"])
+def test_a_forced_confounder_is_adjusted_for_in_the_form_that_suits(untidy, fault, method):
+    design = partial(untidy.odd_confounder, fault=fault)
+    assert share_of_runs(design, method, lambda got, _: bool(got), 30) <= 0.2
+
+
+def test_a_forced_form_is_saved_and_the_baseline_has_it_too(untidy, tmp_path):
+    study, _ = untidy.odd_confounder(np.random.default_rng(0), "skew")
+    result = ms.ses(**study)
+    result.save(tmp_path / "model.json")
+    model = ms.load_model(tmp_path / "model.json")
+    assert model.coefficients.index.tolist() == ["intercept", "crp (log)"]
+    np.testing.assert_allclose(model.predict(study["X"]), result.refit().fittedvalues)
+    errors = ms.compare_temporal(**study, methods="ses").to_frame()["relative_error"]
+    assert errors["ses"] > 0.97

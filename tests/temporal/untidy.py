@@ -92,6 +92,15 @@ def noisy_site(rng, rows=120, features=30, forced=False):
     return study, set()
 
 
+def odd_confounder(rng, fault, rows=150, features=20):
+    """A forced value moves the target and all features. It is log-normal, or has one slip."""
+    cause = rng.normal(size=rows)
+    crp = np.exp(1.5 * cause) if fault == "skew" else 50 + 10 * cause
+    crp[0] *= 10 if fault == "slip" else 1
+    X = pd.DataFrame(0.7 * cause[:, None] + rng.normal(size=(rows, features))).assign(crp=crp)
+    return {"X": X, "y": cause + rng.normal(size=rows), "forced": ["crp"]}, set()
+
+
 def replicates(rng, role="block", patients=12, features=200, tissue=1.0, shift=0.0):
     """Tumour and normal tissue of each patient, in three replicates that share its noise."""
     sample = np.arange(6 * patients) // 3

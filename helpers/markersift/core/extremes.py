@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from markersift.core.defaults import extreme_targets, without_extreme_targets
 from markersift.core.forms import extreme_cells
 from markersift.core.study import Study
 from markersift.core.terms import Coding
@@ -52,11 +53,12 @@ def describe_values(extremes: pd.DataFrame) -> list[str]:
 
 def describe_targets(study: Study) -> list[str]:
     """A sentence for each extreme value of the target."""
-    if not study.extreme_targets.any():
+    is_extreme = extreme_targets(study)
+    if not is_extreme.any():
         return []
-    unit, extreme = "sample", study.y[study.extreme_targets]
+    unit, extreme = "sample", study.y[is_extreme]
     if study.design.by_subject and study.subject is not None:
-        unit, extreme = "subject", extreme.groupby(study.subject[study.extreme_targets]).first()
+        unit, extreme = "subject", extreme.groupby(study.subject[is_extreme]).first()
     return [
         f"{study.outcome.name} has the extreme value {significant(value)} in {unit} {label}, "
         f"where {significant(study.y.median())} is typical; that {unit} is left out of the "
@@ -67,5 +69,5 @@ def describe_targets(study: Study) -> list[str]:
 
 def describe_extremes(study: Study, features: Iterable[Any]) -> list[str]:
     """What a result should say of extreme values in its target, and in the features it names."""
-    rest = study.without_extreme_targets()
+    rest = without_extreme_targets(study)
     return describe_targets(study) + describe_values(extreme_values(rest, features))

@@ -34,6 +34,8 @@ class Forms:
         A LOG form is log2(value - origin). NaN for the others.
     fill
         The form's mean, which a gap gets. NaN where the column's own mean serves.
+    is_measure
+        Whether the column holds measurements, and not codes or a rare marker.
     """
 
     source: np.ndarray
@@ -42,13 +44,15 @@ class Forms:
     high: np.ndarray
     origin: np.ndarray
     fill: np.ndarray
+    is_measure: np.ndarray
 
     @classmethod
     def within(cls, low: np.ndarray, high: np.ndarray) -> "Forms":
         """Each column as measured, within these limits."""
         count = len(low)
         kind = np.full(count, MEASURED, dtype=object)
-        return cls(np.arange(count), kind, low, high, *np.full((2, count), np.nan))
+        origin, fill = np.full((2, count), np.nan)
+        return cls(np.arange(count), kind, low, high, origin, fill, np.ones(count, dtype=bool))
 
     @classmethod
     def learn(
@@ -66,8 +70,9 @@ class Forms:
         width = values.shape[1]
         first = cls.within(np.full(width, -np.inf), np.full(width, np.inf))
         second = cls.within(np.full(width, -np.inf), np.full(width, np.inf))
-        for columns, ordered in _sorted_columns(values, gaps) if log_skewed or draw_in else ():
+        for columns, ordered in _sorted_columns(values, gaps):
             upper = Tail(ordered)
+            first.is_measure[columns] = upper.is_measure
             if draw_in:
                 _set_limits(first, second, columns, upper)
             if log_skewed:
@@ -98,9 +103,15 @@ class Forms:
         return replace(self, low=np.maximum(self.low, low), high=np.minimum(self.high, high))
 
     @property
+    def changing(self) -> np.ndarray:
+        """The forms that changed any of the values that they were learned from."""
+        return np.flatnonzero(~np.isnan(self.fill))
+
+    @property
     def changed_columns(self) -> np.ndarray:
-        """The columns that had a value drawn in when their first forms were learned."""
-        return self.source[(self.kind == MEASURED) & ~np.isnan(self.fill)]
+        """The columns that had a value drawn in, even as measured."""
+        changing = self.take(self.changing)
+        return changing.source[changing.kind == MEASURED]
 
     @property
     def calmest(self) -> np.ndarray:
@@ -128,18 +139,21 @@ class Forms:
         logged = np.flatnonzero(~np.isnan(self.origin))
         formed[logged] = np.log2(formed[logged] - self.origin[logged, None])
         if gaps is not None:
-            own = np.flatnonzero(~np.isnan(self.fill))
+            own = self.changing
             formed[own] = np.where(gaps.T[self.source[own]], self.fill[own, None], formed[own])
         return formed.T
 
 
-def extreme_cells(values: np.ndarray, gaps: np.ndarray | None = None) -> np.ndarray:
-    """rows x columns: which of the `values` are extreme."""
+def extreme_cells(
+    values: np.ndarray, gaps: np.ndarray | None = None, *, lone: bool = False
+) -> np.ndarray:
+    """rows x columns: which of the `values` are extreme; or only those that are `lone`."""
     is_extreme = np.zeros(values.shape, dtype=bool)
     for columns, ordered in _sorted_columns(values, gaps):
         upper, cells = Tail(ordered), values[:, columns]
-        is_beyond = (cells > upper.extreme) | (-cells > upper.mirrored().extreme)
-        is_extreme[:, columns] = is_beyond & upper.is_measure
+        for tail in (upper, upper.mirrored()):
+            counts = upper.is_measure & tail.has_lone if lone else upper.is_measure
+            is_extreme[:, columns] |= (tail.sign * cells > tail.extreme) & counts
     return is_extreme if gaps is None else is_extreme & ~gaps
 
 

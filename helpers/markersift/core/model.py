@@ -128,6 +128,7 @@ class Model:
             time, missing = X.time if time is None else time, X.missing
             X, subject = X.X, X.subject if subject is None else subject
         table = self._table(X)
+        missing = self._filled_cells(table) if missing is None else missing
         times, subjects = np.zeros(len(table)), np.arange(len(table))
         if self.terms.trend.names:
             times = as_times(self._role("time", time, table, "has a time term"))
@@ -140,6 +141,16 @@ class Model:
             missing = None if missing is None else missing[early]
         subjects, labels = pd.factorize(cells)
         return Rows(table, times, subjects, missing=missing), pd.Index(labels, name=cells.name)
+
+    def _filled_cells(self, table: pd.DataFrame) -> pd.DataFrame | None:
+        """A study's `X` on its own shows its gaps only by the values that fill them."""
+        forms, fills = self.terms.forms, self.recipe.gap_values
+        if forms is None:
+            return None
+        variables = self.terms.column_variables
+        changed = dict.fromkeys(variables[place] for place in forms.changing)
+        names = [name for name in changed if name in fills]
+        return table[names] == [fills[name] for name in names] if names else None
 
     def _role(self, role: str, given: Any, table: pd.DataFrame, reason: str) -> pd.Series:
         name = self.roles.get(role)

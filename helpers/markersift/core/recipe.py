@@ -16,6 +16,7 @@ FIXED_DEPTH = 1e6
 # A saved model holds the reference, and thousands of exact means would tell who took part. So it
 # has few features, each blurred over so many standard deviations.
 MOST_REFERENCES, BLUR = 100, 1.5
+MOST_EXACT_REFERENCES = 20_000  # more add nothing but size
 FEWEST_REFERENCES = 20  # that a second file must have, unless that is over half of them
 COMMON = 0.1  # the share of samples that a taxon of the reference must be seen in
 SHALLOW = 0.9  # the quantile of the samples' detection limits that counts as a shallow sample's
@@ -54,6 +55,8 @@ class Recipe:
     log_skewed, draw_in : bool
         Whether the default methods also read a skewed feature on a log scale, and whether they
         draw in extreme values. See `markersift.core.forms`.
+    one_assay : bool
+        Whether the file's layout or scale shows that all features share a unit.
     """
 
     scale: str = "as-given"
@@ -71,10 +74,16 @@ class Recipe:
     coding: dict[str, Any] = field(default_factory=dict)
     log_skewed: bool = True
     draw_in: bool = True
+    one_assay: bool = False
 
     @classmethod
-    def learn(cls, raw: pd.DataFrame, scale: str, *, normalise: bool) -> "Recipe":
-        """Learn from samples x features, with NaN for gaps, how to put samples on one scale."""
+    def learn(
+        cls, raw: pd.DataFrame, scale: str, *, normalise: bool, exact: bool = False
+    ) -> "Recipe":
+        """Learn from samples x features, with NaN for gaps, how to put samples on one scale.
+
+        An `exact` reference has all well-measured features, and no blur.
+        """
         values = raw.to_numpy()
         recipe = cls(scale, highest=float(f"{highest_value(values):.1g}"))
         if scale == "as-given" and not normalise:
@@ -98,9 +107,14 @@ class Recipe:
             )
         if not normalise:
             return recipe
-        chosen = raw[_reference_features(raw, seen, scale)]
+        # The features seen in every sample, or else the quarter that is seen most often.
+        names = raw.columns[seen >= np.quantile(seen[seen > 0], 0.75)].sort_values()
+        if exact:
+            chosen = raw[names[:: len(names) // MOST_EXACT_REFERENCES + 1]]
+        else:
+            chosen = raw[_few_references(raw[names], scale)]
         logs = chosen if scale == "as-given" else np.log2(chosen.where(chosen > 0))
-        recipe = replace(recipe, reference=_blurred_means(logs))
+        recipe = replace(recipe, reference=logs.mean().to_dict() if exact else _blurred_means(logs))
         if scale != "counts":
             return recipe
         log_totals = np.log2(np.nansum(values, axis=1).clip(min=1)) - recipe.log_sizes(raw)
@@ -223,14 +237,12 @@ class Recipe:
         return recipe
 
 
-def _reference_features(raw: pd.DataFrame, seen: np.ndarray, scale: str) -> pd.Index:
-    """Features from the best measured quarter, taken evenly by name."""
-    is_usable = seen >= np.quantile(seen[seen > 0], 0.75)
-    if scale == "counts" and is_usable.sum() > MOST_REFERENCES:  # low counts are noisy
-        reads = np.nansum(raw.to_numpy(), axis=0)[is_usable]
-        least = min(np.quantile(reads, 0.75), np.sort(reads)[-MOST_REFERENCES])
-        is_usable[is_usable] = reads >= least
-    names = raw.columns[is_usable].sort_values()
+def _few_references(usable: pd.DataFrame, scale: str) -> pd.Index:
+    """Features taken evenly by name. A choice by low variance would tell who took part."""
+    names = usable.columns
+    if scale == "counts" and len(names) > MOST_REFERENCES:  # low counts are noisy
+        reads = np.nansum(usable.to_numpy(), axis=0)
+        names = names[reads >= min(np.quantile(reads, 0.75), np.sort(reads)[-MOST_REFERENCES])]
     count = min(len(names), MOST_REFERENCES)
     return names[np.arange(count) * len(names) // count]
 

@@ -12,10 +12,14 @@ from markersift.core.basis import Basis
 from markersift.core.design import renumber
 from markersift.core.forms import Forms
 
-SHARING_LEVEL = 0.01  # of each of two tests; independent samples taken for replicates cost power
 MOST_REPLICATES = 10  # more samples than this in a group and class are a site's or a cohort's
-MANY_BLOCKS = 6  # so many named blocks can be tested as wholes, however large they are
 FEWEST_GROUPS = 3  # a forced column with two groups is a sex or a batch, and names no patients
+MANY_GROUPS = 6  # so many can be tested as wholes. Fewer leave hardly any test, so need more proof
+SHARING_LEVEL = 0.01  # of the test of all features; a false alarm costs power
+ONE_FEATURE_LEVEL = 0.001  # among named blocks, one feature whose effect varies may be enough
+# A stage or a site may change an effect a little. Replicates raise the typical feature's F ratio
+# by this much: among few groups or under `forced`, and among many named blocks.
+PLAIN_RATIO, SLIGHT_RATIO = 2.0, 1.1
 
 
 def replicate_sets(groups: np.ndarray, target: np.ndarray, *, named: bool) -> np.ndarray | None:
@@ -24,32 +28,44 @@ def replicate_sets(groups: np.ndarray, target: np.ndarray, *, named: bool) -> np
     The groups are `named` as blocks, or else are the values of a forced column.
     """
     count = len(np.unique(groups))
-    if count < (2 if named else FEWEST_GROUPS) or 2 * count > len(groups):
+    if count < (2 if named else FEWEST_GROUPS) or 2 * count >= len(groups):
         return None
     sets = renumber(np.column_stack([groups, target]))
-    size = np.median(np.bincount(sets))
-    if size < 2 or sets.max() + 1 == count:
+    if sets.max() + 1 in (count, len(groups)):  # no group has two classes, or no set two rows
         return None
-    return sets if size <= MOST_REPLICATES or (named and count >= MANY_BLOCKS) else None
+    are_small = np.median(np.bincount(sets)) <= MOST_REPLICATES
+    return sets if are_small or (named and count >= MANY_GROUPS) else None
 
 
 def share_noise(
-    values: np.ndarray, groups: np.ndarray, sets: np.ndarray, terms: np.ndarray
+    values: np.ndarray, groups: np.ndarray, sets: np.ndarray, terms: np.ndarray, *, named: bool
 ) -> bool:
-    """F tests of what the `sets` explain beyond their `groups` and the rows x `terms`.
-
-    One test is of all features together, and the other of the strongest.
-    """
+    """Whether the `sets` explain the features beyond their `groups` and the rows x `terms`."""
     additive, saturated = Basis.spanning(terms.T, groups), Basis.spanning(terms.T, sets)
-    interaction_df = additive.df - saturated.df
-    if min(interaction_df, saturated.df) < 1:
+    between_df, within_df = additive.df - saturated.df, saturated.df
+    if min(between_df, within_df) < 1:
         return False
     forms = Forms.learn(values)
     columns = np.ascontiguousarray(forms.take(forms.calmest).read(values).T)
-    varies = additive.project_out(columns) > 0
-    if not varies.any():
+    columns = columns[additive.project_out(columns) > 0]
+    if not len(columns):
         return False
-    within_sets = saturated.project_out(columns)[varies] ** 2
-    p_values = special.betainc(saturated.df / 2, interaction_df / 2, within_sets.clip(0, 1))
-    together = special.ndtr((p_values.mean() - 0.5) * np.sqrt(12 * len(p_values)))
-    return bool(min(together, p_values.min() * len(p_values)) < SHARING_LEVEL)
+    independent = _independent_features(columns, additive.df)
+    within_sets = saturated.project_out(columns).clip(0, 1) ** 2
+    p_values = special.betainc(within_df / 2, between_df / 2, within_sets)
+
+    are_many_blocks = named and len(np.unique(groups)) >= MANY_GROUPS
+    if are_many_blocks and p_values.min() * len(p_values) < ONE_FEATURE_LEVEL:
+        return True
+    together = special.ndtr((p_values.mean() - 0.5) * np.sqrt(12 * independent))
+    typical, by_chance = special.fdtri(between_df, within_df, [1 - np.median(p_values), 0.5])
+    least_ratio = SLIGHT_RATIO if are_many_blocks else PLAIN_RATIO
+    return bool(together < SHARING_LEVEL and typical > least_ratio * by_chance)
+
+
+def _independent_features(columns: np.ndarray, df: int) -> float:
+    """How many independent features these correlated ones, of length 1, are worth."""
+    count = len(columns)
+    products = columns @ columns.T if count < columns.shape[1] else columns.T @ columns
+    squared_correlations = np.sum(products**2) - count * (count - 1) / df  # less those of chance
+    return count**2 / max(squared_correlations, count)

@@ -21,6 +21,7 @@ from markersift.core.outcomes import KINDS
 from markersift.core.study import Study
 
 FEWEST_BLOCKS, LARGEST_BLOCK = 6, 5  # a forced column with many matched sets is a block
+MOSTLY_MATCHED = 0.8  # of such sets hold every class; some may have lost a member
 LEAST_PAIRED = 1 / 3  # the share of blocks in which a class must vary, if it does in any
 VISITS_LEVEL = 0.01  # the risk of refusing replicates whose number varies at random
 
@@ -124,7 +125,7 @@ def _forced_pairs_as_blocks(study: Study) -> Study:
         if len(sizes) < FEWEST_BLOCKS or not 1 < sizes.median() <= LARGEST_BLOCK:
             continue
         # Small batches stay forced, and numbers may be ages, unless each holds matched classes.
-        is_matched = (groups["y"].nunique() == study.y.nunique()).mean() > 0.8
+        is_matched = (groups["y"].nunique() == study.y.nunique()).mean() > MOSTLY_MATCHED
         is_pairs = cells.dtype.kind not in "iuf" and sizes.median() == 2
         if (is_matched or is_pairs) and cells.notna().all():
             return replace(

@@ -1,5 +1,6 @@
 """What a model's file must leave out, since it would describe fewer than five people."""
 
+import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -18,10 +19,12 @@ if TYPE_CHECKING:
 
 def without_small_groups(model: "Model", study: Study) -> "Model":
     """The model as it may be sent on. It is the same object if nothing has to go."""
-    if levels := _rare_levels(model.terms, study):
-        model = _pool_levels(model, study, levels)
-    if features := _rare_features(model.terms, study):
-        model = _withhold_features(model, study, features)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The model has no")  # here that is intended
+        if levels := _rare_levels(model.terms, study):
+            model = _pool_levels(model, study, levels)
+        if features := _rare_features(model.terms, study):
+            model = _withhold_features(model, study, features)
     return model
 
 

@@ -46,6 +46,7 @@ def model_to_json(model: Model) -> str:
             "common": terms.common,
             "pooled": terms.coding.pooled,
             "forms": _forms_to_dict(terms.forms),
+            "forced_forms": _forms_to_dict(terms.forced_forms),
             "summary_limits": _with_nulls(terms.summary_limits),
         },
         "term_names": terms.names,
@@ -86,17 +87,21 @@ def _limits(low: list, high: list) -> np.ndarray:
 def _forms_to_dict(forms: Forms | None) -> dict[str, Any] | None:
     if forms is None:
         return None
-    numbers = {name: getattr(forms, name) for name in ("low", "high", "origin", "fill")}
-    return {"kind": forms.kind} | {name: _with_nulls(each) for name, each in numbers.items()}
+    numbers = {
+        name: _with_nulls(getattr(forms, name)) for name in ("low", "high", "origin", "fill")
+    }
+    return {"source": forms.source, "kind": forms.kind, **numbers}
 
 
-def _forms(stored: dict[str, Any] | None, terms: int) -> Forms | None:
+def _forms(stored: dict[str, Any] | None, columns: int) -> Forms | None:
     if stored is None:
         return None
-    if {len(part) for part in stored.values()} != {terms}:
+    lengths = {len(part) for part in stored.values()}
+    if len(lengths) > 1 or not set(stored["source"]) <= set(range(columns)):
         raise ValueError("the forms do not fit the terms")
     return replace(
         Forms.within(*_limits(stored["low"], stored["high"])),
+        source=np.array(stored["source"], dtype=np.intp),
         kind=np.array(stored["kind"], dtype=object),
         origin=_numbers(stored["origin"], np.nan),
         fill=_numbers(stored["fill"], np.nan),
@@ -107,7 +112,7 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had one kind of limit, no logs of single features, and centred log ratios."""
     terms, recipe = dict(stored["terms"]), dict(stored["recipe"])
     limits = terms.pop("limits")
-    terms |= {"pooled": [], "forms": None, "summary_limits": None}
+    terms |= {"pooled": [], "forms": None, "forced_forms": None, "summary_limits": None}
     if limits is not None and terms["by_subject"]:
         terms["summary_limits"] = limits
     elif limits is not None:
@@ -172,7 +177,10 @@ def _model(stored: dict[str, Any]) -> Model:
         common=None if common is None else np.reshape(common, (len(knots) - 1, len(features))),
         summary_limits=None if summary_limits is None else _limits(*summary_limits),
     )
-    terms = replace(terms, forms=_forms(parts["forms"], len(terms.column_variables)))
+    forms = _forms(parts["forms"], len(terms.column_variables))
+    terms = replace(
+        terms, forms=forms, forced_forms=_forms(parts["forced_forms"], len(terms.forced))
+    )
     weights = np.array(stored["coefficients"], dtype=float)
     if weights.ndim != 2 or len(weights) != len(terms.names) or not np.isfinite(weights).all():
         raise ValueError("the coefficients do not fit the terms")

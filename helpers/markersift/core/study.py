@@ -18,14 +18,15 @@ from markersift.core.checks import (
     without_columns,
 )
 from markersift.core.design import Design, renumber
-from markersift.core.forms import Forms, extreme_cells
+from markersift.core.forms import Forms
 from markersift.core.outcomes import KINDS, Outcome
 from markersift.core.recipe import Recipe, fill_gaps
 from markersift.core.replicates import replicate_sets, share_noise
 from markersift.core.timing import TimeRule
 
 ROLES = ("time", "subject", "block", "event")
-MOST_NUMBERED_CLASSES = 10
+MOST_NUMBERED_CLASSES = 10  # more whole numbers are a score or a count
+SCHEDULE_LEVEL = 0.002  # the risk of taking a freely varying target for one that a schedule set
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -73,6 +74,7 @@ class Study:
     paths: tuple[Path, ...] = ()
     cautions: list[str] = field(default_factory=list)
     namesakes: tuple[Any, ...] = ()  # columns that had the name of a role, but other values
+    forced_forms: Forms | None = None  # of some forced columns, each by its place in `forced`
 
     def __repr__(self) -> str:
         size = f"{len(self.X):,} samples x {len(self.features):,} features"
@@ -117,29 +119,17 @@ class Study:
         return Forms.learn(values, gaps, log_skewed=recipe.log_skewed, draw_in=recipe.draw_in)
 
     @cached_property
-    def forms(self) -> Forms:
-        """How the default methods read the candidates. The published ones read `values`."""
-        return self.learn_forms(self.values, self.gaps(self.features))
-
-    def formed_values(self, forms: Forms) -> np.ndarray:
-        """A new rows x `forms` array of the candidates."""
-        return forms.read(self.values, self.gaps(self.features))
+    def feature_gaps(self) -> np.ndarray | None:
+        return self.gaps(self.features)
 
     @cached_property
-    def extreme_targets(self) -> np.ndarray:
-        """For each row, whether its target is a plain number and a lone extreme value."""
-        is_varied = self.y.nunique() > MOST_NUMBERED_CLASSES
-        if not (self.recipe.draw_in and is_varied and self.outcome.kind == "numeric"):
-            return np.zeros(len(self.X), dtype=bool)
-        return extreme_cells(self.design.unit_target[:, None])[self.design.unit_of_row, 0]
+    def forms(self) -> Forms:
+        """How the default methods read the candidates. The published ones read `values`."""
+        return self.learn_forms(self.values, self.feature_gaps)
 
-    def without_extreme_targets(self) -> "Study":
-        """The study that the default methods analyse. One such row could make a finding alone."""
-        if not self.extreme_targets.any():
-            return self
-        rest = self.take(np.flatnonzero(~self.extreme_targets))
-        vars(rest)["extreme_targets"] = np.zeros(len(rest.X), dtype=bool)  # it is done once
-        return rest
+    def with_forced_forms(self, forms: Forms) -> "Study":
+        """The study with some forced columns read in these forms."""
+        return self._derive(self.design, forced_forms=forms)
 
     @cached_property
     def outcome(self) -> Outcome:
@@ -256,6 +246,16 @@ class Study:
         ]
         return self._rows(np.delete(np.arange(len(self.X)), later)) if later else self
 
+    def describe_replicates(self) -> list[str]:
+        """A sentence that says so, if the default methods take samples for replicates."""
+        if self.design.replicates is None:
+            return []
+        count = len(np.unique(self.design.replicates))
+        return [
+            "Samples with the same block and class share their noise, as replicates do, so the "
+            f"{len(self.X):,} samples count as {count:,}."
+        ]
+
     def describe_copies(self) -> list[str]:
         """A sentence that names the copied rows, if there are any."""
         if not self.copies:
@@ -319,7 +319,7 @@ def _with_replicates(study: Study, design: Design) -> Design:
             continue
         response = study.outcome.response(design.target, np.ones((len(groups), 1)))
         trend = design.time_rule.trend(design.times).columns(design.times)
-        if share_noise(study.numbers, groups, sets, np.hstack([response, trend])):
+        if share_noise(study.numbers, groups, sets, np.hstack([response, trend]), named=named):
             return replace(design, replicates=sets, groups=_link(design.groups, groups, []))
     return design
 
@@ -368,4 +368,6 @@ def _mostly_within(target: np.ndarray, subjects: np.ndarray, times: np.ndarray) 
     means = (np.bincount(subjects, target) / visits)[subjects]
     within = np.sum((target - means) ** 2) / (len(target) - len(visits))
     between = np.sum((means - target.mean()) ** 2) / (len(visits) - 1 or 1)
-    return bool(special.fdtr(len(visits) - 1, len(target) - len(visits), between / within) < 0.002)
+    return bool(
+        special.fdtr(len(visits) - 1, len(target) - len(visits), between / within) < SCHEDULE_LEVEL
+    )

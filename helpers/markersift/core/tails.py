@@ -145,18 +145,23 @@ class Tail:
         """A value is extreme above this: past the fence, and far beyond the runners-up."""
         return np.maximum(self.fence, self.middle + APART * (self.runners_up - self.middle))
 
+    @property
+    def has_lone(self) -> np.ndarray:
+        """Whether one or two values are extreme, with no tail that leads to them."""
+        return self.passed_by(1, self.extreme) & ~self.is_long
+
     @cached_property
     def limit(self) -> np.ndarray:
         """The highest value that counts as measured.
 
-        Lone extreme values are drawn in to where the tail would end without them.
+        Lone extreme values are drawn in to where the tail would end without them. In a long tail,
+        only what is extreme beyond it is.
         """
-        has_extreme = self.passed_by(1, self.extreme)
-        has_lone = has_extreme & ~self.passed_by(MOST_LONE + 1, self.extreme)
         drawn_in = np.maximum(self.expected_end, self.runners_up)
         reach = NEW_REACH * (1 + REACH_BLUR * blur(self._asymmetry))
         for_new_samples = self.middle + reach * (self.extreme - self.middle)
-        return np.select([has_lone, has_extreme], [drawn_in, self.extreme], for_new_samples)
+        cases = [self.has_lone, self.passed_by(1, self.extreme)]
+        return np.select(cases, [drawn_in, self.extreme], for_new_samples)
 
     @cached_property
     def is_measure(self) -> np.ndarray:

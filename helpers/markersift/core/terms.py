@@ -1,5 +1,6 @@
 """From rows to the columns of a model: the adjustment that every model has, then the features."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -7,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from markersift.core.checks import finite_matrix, fold_name, indicator_columns
+from markersift.core.checks import finite_matrix, fold_name, indicator_columns, name_some
+from markersift.core.defaults import formed_values
 from markersift.core.forms import LIMITED, LOG, MEASURED, Forms
 from markersift.core.study import Study, gaps_in
 from markersift.core.timing import LEVEL, Courses, TimeTrend
@@ -80,7 +82,12 @@ class Coding:
                     return np.empty((len(X), 0))
                 # Another spelling of a known category is still refused.
                 is_known = cells.astype(object).map(fold_name).isin(map(fold_name, levels))
-                cells = cells.astype(object).where(is_known | cells.isna(), levels[0])
+                is_other = ~is_known & cells.notna()
+                if is_other.any():
+                    others = name_some(cells[is_other].unique())
+                    message = f"The model has no {variable} {others}, and counts it as {levels[0]}."
+                    warnings.warn(message, stacklevel=2)
+                cells = cells.astype(object).mask(is_other, levels[0])
             return indicator_columns(cells, levels).to_numpy()
         return finite_matrix(X[[variable]])
 
@@ -109,6 +116,7 @@ class Terms:
     summaries: list[str] = field(default_factory=list)
     common: np.ndarray | None = None  # trend terms x features
     forms: Forms | None = None  # one for each feature term
+    forced_forms: Forms | None = None  # as in `Study`
     summary_limits: np.ndarray | None = None  # 2 x feature terms, for summaries of courses
 
     @classmethod
@@ -142,6 +150,7 @@ class Terms:
             features=features,
             summaries=summaries,
             forms=forms,
+            forced_forms=study.forced_forms,
         )
         if not design.by_subject:
             return terms
@@ -170,6 +179,18 @@ class Terms:
             return self.summary_limits
         return np.array([self.forms.low, self.forms.high])
 
+    @property
+    def origins(self) -> dict[Any, float]:
+        """For each variable that enters as log2(value - origin), that origin."""
+        origins: dict[Any, float] = {}
+        for forms, names in [(self.forced_forms, self.forced), (self.forms, self.column_variables)]:
+            if forms is not None:
+                logs = forms.take(np.flatnonzero(forms.kind == LOG))
+                origins |= {
+                    names[at]: own for at, own in zip(logs.source, logs.origin, strict=True)
+                }
+        return origins
+
     def within(self, limits: np.ndarray) -> "Terms":
         """The terms with their columns kept within 2 x feature terms `limits` as well."""
         if self.by_subject:
@@ -180,6 +201,9 @@ class Terms:
     @property
     def adjustment_names(self) -> list[Any]:
         forced = [label for name in self.forced for label in self.coding.labels(name)]
+        if self.forced_forms is not None:
+            logged = self.origins
+            forced = [f"{name} ({LOG})" if name in logged else name for name in forced]
         if self.by_subject:
             slopes = [f"{forced[place]} (slope)" for place in self.changing]
             return [INTERCEPT, *_apart_from([INTERCEPT], forced + slopes)]
@@ -194,14 +218,24 @@ class Terms:
         return [name for name in self.features for _ in self.coding.labels(name)]
 
     @property
+    def column_summaries(self) -> list[str]:
+        """The summary of each feature term."""
+        if not self.coding.levels:
+            return self.summaries
+        pairs = zip(self.features, self.summaries, strict=True)
+        return [summary for name, summary in pairs for _ in self.coding.labels(name)]
+
+    @property
     def feature_names(self) -> list[Any]:
         names = [label for name in self.features for label in self.coding.labels(name)]
         if self.forms is not None:
             names = _with_forms(names, self.forms)
         if self.by_subject and self.shapes:
-            names = [f"{name} ({part})" for name, part in zip(names, self.summaries, strict=True)]
+            names = [
+                f"{name} ({part})" for name, part in zip(names, self.column_summaries, strict=True)
+            ]
         elif set(self.summaries) - {LEVEL}:
-            pairs = zip(names, self.summaries, strict=True)
+            pairs = zip(names, self.column_summaries, strict=True)
             names = [name if part == LEVEL else f"{name} ({part})" for name, part in pairs]
         return _apart_from(self.adjustment_names, names)
 
@@ -212,9 +246,7 @@ class Terms:
 
     def adjustment(self, rows: Rows) -> np.ndarray:
         """units x terms: the intercept, the time trend and the forced columns."""
-        forced = (
-            self.coding.encode(rows.X, self.forced) if self.forced else np.empty((len(rows.X), 0))
-        )
+        forced = self._forced_columns(rows.X)
         if self.by_subject:
             courses = Courses(rows.subjects, rows.times, self.trend)
             changes = courses.weights("slope", {})[:, None] * courses.centre(
@@ -224,6 +256,18 @@ class Terms:
         else:
             parts = [self.trend.columns(rows.times), forced]
         return np.column_stack([np.ones(len(parts[0])), *parts])
+
+    def _forced_columns(self, X: pd.DataFrame) -> np.ndarray:
+        if not self.forced:
+            return np.empty((len(X), 0))
+        columns = self.coding.encode(X, self.forced)
+        if self.forced_forms is None:
+            return columns
+        widths = [len(self.coding.labels(name)) for name in self.forced]
+        places = (np.cumsum(widths) - 1)[self.forced_forms.source]
+        columns = columns.copy()
+        columns[:, places] = replace(self.forced_forms, source=places).read(columns)
+        return columns
 
     def feature_columns(self, rows: Rows) -> np.ndarray:
         """units x terms, not to be written to."""
@@ -247,10 +291,10 @@ class Terms:
             return values
         courses = Courses(rows.subjects, rows.times, self.trend)
         columns = np.empty(
-            (len(courses.visits) if self.by_subject else len(values), len(self.features))
+            (len(courses.visits) if self.by_subject else len(values), values.shape[1])
         )
         for kind in kinds:
-            own = np.array(self.summaries) == kind
+            own = np.array(self.column_summaries) == kind
             if self.common is not None:
                 summarised = courses.summarise(
                     values[:, own], self.common[:, own], [kind], self.shapes
@@ -274,7 +318,7 @@ class Terms:
         Rows have the one summary LEVEL.
         """
         if forms is not None:
-            return self.of_values(study, study.formed_values(forms), summaries)
+            return self.of_values(study, formed_values(study, forms), summaries)
         values = study.values if self.by_subject else study.values.copy(order="F")
         return self.of_values(study, values, summaries)
 

@@ -17,11 +17,17 @@ if TYPE_CHECKING:
     from markersift.core.model import Model
 
 
+def drawn_in_values(study: Study, names: list[Any]) -> np.ndarray:
+    """rows x `names`. A mean that held an extreme value would give that value away."""
+    values, gaps = Coding().encode(study.X, names), study.gaps(names)
+    return study.learn_forms(values, gaps).take(slice(len(names))).read(values, gaps)
+
+
 def training_summary(model: "Model", study: Study) -> dict[str, Any]:
     """As `Model.training`."""
     features, levels = model.features, model.terms.coding.levels
     numeric = np.array([name not in levels for name in features], dtype=bool)
-    values = Coding().encode(study.X, [name for name in features if name not in levels])
+    values = drawn_in_values(study, [name for name in features if name not in levels])
     mean, sd = np.zeros((2, len(features)))
     mean[numeric] = values.mean(axis=0)
     sd[numeric] = values.std(axis=0) * spread_factors(values)

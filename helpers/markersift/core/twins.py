@@ -5,6 +5,7 @@ import numpy as np
 from markersift.core.design import renumber
 
 FEWEST_RANKS = 15  # with fewer distinct values, some of many columns share their ranks by chance
+COPY_LEVEL = 0.01  # the risk of taking any rows that agree by chance for copies
 
 
 def row_fingerprints(values: np.ndarray) -> np.ndarray:
@@ -37,7 +38,7 @@ def copied_rows(values: np.ndarray) -> list[np.ndarray]:
         alike, differs = like_first.copy(), sample[rows[0]] != first
         alike[differs] = np.count_nonzero(sample[:, differs] == sample[rows[0], differs], axis=0)
         log_chance = np.log((alike - len(rows) + 0.05) / max(len(values) - len(rows), 1)).sum()
-        if log_chance + 2 * np.log(len(values)) < np.log(0.01):
+        if log_chance + 2 * np.log(len(values)) < np.log(COPY_LEVEL):
             copies.append(np.array(rows))
     return copies
 

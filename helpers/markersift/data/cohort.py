@@ -29,7 +29,7 @@ from markersift.data.layout import index_by_sample
 from markersift.data.markers import marker_blocks, without_gaps
 from markersift.data.missing_codes import as_codes, check_code_columns, without_codes
 from markersift.data.odd_values import record_odd_values, with_switches
-from markersift.data.questions import codes, groupings, outcomes, subjects
+from markersift.data.questions import cohort as questions
 from markersift.data.request import as_model
 from markersift.data.residues import residue_columns
 from markersift.data.roles import complete_rows, fill_blank_events, holds_labels, read_event
@@ -335,7 +335,9 @@ def load_cohort(
     asked = chosen if any(not name.startswith("!") for name in listed(columns)) else []
     wanted = [*model.forced, *model.features, *chain(*model.equivalents.values())] if model else []
     coded = marker_blocks(raw.loc[:, raw.columns.isin(chosen)], asked, wanted, coding, record)
-    markers, missing, recipe = without_gaps(coded, model.recipe if model else Recipe(), record)
+    recipe = model.recipe if model else Recipe()
+    recipe = with_switches(recipe, log_skewed=log_skewed, draw_in=draw_in)
+    markers, missing, recipe = without_gaps(coded, recipe, record)
     sheet = sheet.loc[markers.index]
     X = pd.concat([sheet.drop(columns=[target, event], errors="ignore"), markers], axis=1)
     labels.check_unique(X.columns, "column", "The table, with its alleles and mutations,")
@@ -367,9 +369,7 @@ def load_cohort(
         blocks=blocks,
         cohort=sites,
         loads=loads,
-        recipe=with_switches(
-            replace(recipe, coding=coding), log_skewed=log_skewed, draw_in=draw_in
-        ),
+        recipe=replace(recipe, coding=coding),
         missing=missing,
         **source,
     )
@@ -378,62 +378,21 @@ def load_cohort(
         used = [*typing_columns(raw), *residue_columns(raw), *markers]
         unused = raw.loc[X.index].drop(columns=used, errors="ignore")
         if gap_codes is None:
-            _ask_about_codes(numbers, sheet, table.loc[X.index].join(ignored))
+            questions.ask_about_codes(numbers, sheet, table.loc[X.index].join(ignored))
         repeating = []
         if y is not None and not are_isolates:
-            repeating = _ask_about_subjects(study, unused, numbers, subject)
+            repeating = questions.ask_about_subjects(study, unused, numbers, subject)
         if not model:
             named = mentioned([*table, *ignored], ignore, keep, list(where or ()), columns)
             named += labels.named_like(raw, "cohort") if cohort == "none" else []
             others = unused.join(ignored)
-            study = _ask_about_columns(study, others, numbers, named + repeating, ignore, record)
+            study = questions.ask_about_columns(
+                study, others, numbers, named + repeating, ignore, record
+            )
     if not model:
         record_odd_values(study, record)
     cautions = record.all_cautions(samples=len(X))
     return replace(study, preparation=record.to_frame(), cautions=cautions)
-
-
-def _ask_about_codes(numbers: pd.DataFrame, sheet: pd.DataFrame, table: pd.DataFrame) -> None:
-    """The answer must spare the real values of the whole `table`, such as the allele group 7."""
-    whole = sheet.join(table.drop(columns=[*sheet, *numbers], errors="ignore"))
-    codes.ask_about_codes(
-        numbers, numbers.columns, whole, measured=sheet.columns, labels=[], is_matrix=False
-    )
-
-
-def _ask_about_subjects(
-    study: Cohort, unused: pd.DataFrame, numbers: pd.DataFrame, subject: str | None
-) -> list[str]:
-    """Ask, or else return the columns that the parameter `subject` has answered for."""
-    columns = unused.join(subjects.numbered_columns(numbers, study.features))
-    repeating = subjects.subject_columns(columns, study)
-    if subject is None:
-        subjects.ask_about_subjects(columns[repeating])
-    return repeating
-
-
-def _ask_about_columns(
-    study: Cohort,
-    unused: pd.DataFrame,
-    numbers: pd.DataFrame,
-    named: list[str],
-    ignore: Columns,
-    record: Preparation,
-) -> Cohort:
-    """Ask about outcomes among the other `numbers`, and about groupings among the `unused`."""
-    numbers = numbers.filter(study.features)
-    unprepared = Study(X=numbers, y=study.y, event=study.event, subject=study.subject)
-    unasked = numbers.columns.drop(named, errors="ignore")
-    outcomes.ask_about_outcomes(
-        unprepared, unasked, numbers.columns, ignore=listed(ignore), keep=study.keep
-    )
-    study = groupings.numbered_groups_as_labels(study, record)
-    numbered = subjects.numbered_columns(numbers, study.features)
-    groupings.ask_about_groupings(
-        study, unused, numbered, named=named, ignore=listed(ignore), record=record
-    )
-    outcomes.caution_about_gaps(study, numbers.columns, record)
-    return study
 
 
 def _counts_rows(cells: pd.Series) -> bool:

@@ -7,11 +7,19 @@ import numpy as np
 import pandas as pd
 
 from markersift.core.checks import InputError, name_some
+from markersift.core.forms import extreme_cells
 from markersift.core.model import HIGHEST_LOG
 from markersift.core.recipe import SHARES, Recipe, highest_value
 from markersift.core.units import share_a_unit
 from markersift.core.wording import percent
 from markersift.data.dataset import Dataset, Preparation
+from markersift.data.scales import (
+    GENOME_FEATURES,
+    NEARLY_ALL,
+    OMICS_FEATURES,
+    detect_scale,
+    whole_columns,
+)
 
 READINGS = {
     "counts": ("read counts", "log2 of (count + 1) per million, by median of ratios"),
@@ -20,90 +28,22 @@ READINGS = {
     "intensities": ("unlogged intensities", "log2"),
     "as-given": ("given", "no log is taken"),
 }
-# Narrower tables are taken for clinical ones, unless their layout says that they are a matrix.
-OMICS_FEATURES = 50
-GENOME_FEATURES = 1000  # no clinical table is so wide
 EXPRESSED_SHARE = 5 / 22  # about the smallest group of a study with four
 PREVALENCE = 0.1  # a rarer feature cannot give a significant test in a small study
 OFTEN_MISSING = 0.2  # from here on, being detected may be the marker
 OFTEN_FILLED = 0.05  # of all values; more belong in the finding
-LARGEST_UNITS = 0.05  # of the columns do not count for the scale, as they may be in other units
-# Shares sum to a whole, but for rounding, or to less once unclassified reads are dropped.
-LEAST_OF_WHOLE, MOST_OF_WHOLE = 0.7, 1.02
-FEWEST_SHARES = 10  # fewer parts give no median to set a sample's shares against
-CLOSED = 0.25  # parts of a whole make up for each other, so their sum varies far less than they do
 NEARLY_ALWAYS, CORE = 0.9, 0.25  # genes are normalised by the quarter that is seen most often
 DETECTED = " (detected)"
 
 
-def whole_columns(values: np.ndarray) -> np.ndarray:
-    """Which columns could be counts."""
-    return (np.isnan(values) | ((values == np.rint(values)) & (values >= 0))).all(axis=0)
-
-
-def are_shares(values: np.ndarray, *, is_omics: bool) -> bool:
-    """Whether each sample's values are parts of 1 or of 100, of which a little may be left out."""
-    if values.shape[1] < FEWEST_SHARES and not is_omics:
-        return False
-    totals = np.sum(values, axis=1, where=~np.isnan(values))
-    fits_whole = any(
-        totals.max() <= MOST_OF_WHOLE * whole and np.median(totals) >= LEAST_OF_WHOLE * whole
-        for whole in (1, 100)
-    )
-    if not fits_whole or np.nanmin(values) < 0:
-        return False
-    parts = pd.DataFrame(values)
-    is_closed = totals.var() < CLOSED * parts.var().sum()
-    is_uneven = np.nanmedian(values) < np.nanmean(values) / 2  # logged values are all alike
-    return bool(is_closed or (is_omics and is_uneven))
-
-
-def _without_largest_units(values: np.ndarray) -> np.ndarray:
-    sizes = np.nan_to_num(np.fmax.reduce(np.abs(values)))
-    return values[:, np.argsort(sizes)[: math.ceil((1 - LARGEST_UNITS) * len(sizes))]]
-
-
-def detect_scale(values: np.ndarray, *, is_matrix: bool) -> tuple[str, str]:
-    """The scale of a samples x features array, and the reason for it."""
-    width = values.shape[1]
-    is_omics, is_wide = is_matrix or width >= OMICS_FEATURES, width >= GENOME_FEATURES
-    if are_shares(values, is_omics=is_omics):
-        return "compositions", "each sample's values sum to 1 or 100, or a little less"
-    values = values[:, :: values.size // 500_000 + 1]
-    may_be_mixed = not (is_matrix or is_wide)
-    whole, signed = whole_columns(values).mean(), (values < 0).any(axis=0).mean()
-    if may_be_mixed and whole <= 0.9:
-        values = _without_largest_units(values)
-    lowest, low, middle, top, peak, highest = np.nanquantile(values, [0, 0.01, 0.5, 0.99, 0.999, 1])
-    nonzero = values[np.abs(values) > 0]
-    if is_omics and len(nonzero) and nonzero.min() > 1000 and middle > 1e5:
-        return "intensities", "they are far too large for counts"
-    if is_omics and whole > 0.9 and middle == 0 and np.median(nonzero if len(nonzero) else 0) > 2:
-        return "counts", "they are whole numbers, most of them 0"
-    if whole > 0.9 and highest > (10 if is_wide else 100):
-        binary = np.mean(np.fmax.reduce(values) <= 2)
-        if is_matrix or is_wide or (is_omics and top > 5 * middle and binary < 0.1):
-            return "counts", "they are whole numbers"
-        if is_omics or (width >= 10 and top >= 1000):
-            raise InputError(
-                f"The {width} features are whole numbers up to {highest:,.0f}: read counts or "
-                "other measures? Set scale to 'counts', 'intensities' or 'as-given'."
-            )
-    if not is_omics:
-        return "as-given", f"a table of under {OMICS_FEATURES} features is taken as clinical"
-    if (peak if is_wide else top) <= HIGHEST_LOG or whole > 0.9:
-        return "as-given", f"99% are at most {top:.3g}, so they are logged already or need no log"
-    if (is_matrix or is_wide) and lowest >= 0 and np.mean(nonzero % 1 == 0) > 0.2:
-        return "counts", "many are whole numbers, as estimated counts are"
-    # Scores and yes or no are whole; and a subtracted background leaves negatives in many columns.
-    mixed = may_be_mixed and (whole > 0.1 or 0 < signed < 0.1)
-    if mixed or top < 3 * middle or low < -top / 5:
-        return "as-given", "they are not spread like counts or unlogged intensities"
-    return "intensities", f"they are skewed, with median {middle:,.3g} and 1% above {top:,.0f}"
-
-
 def learn_recipe(
-    raw: pd.DataFrame, source: Dataset, scale: str, normalise: bool | None, record: Preparation
+    raw: pd.DataFrame,
+    source: Dataset,
+    scale: str,
+    normalise: bool | None,
+    record: Preparation,
+    *,
+    exact: bool,
 ) -> Recipe:
     """The recipe for the `raw` rows of a source. Counts are compositions if they are sparse."""
     values, reason = raw.to_numpy(), "as the parameter `scale` says"
@@ -124,7 +64,9 @@ def learn_recipe(
     # In a small panel, a rise of most features may be the finding itself.
     by_default = scale == "counts" or (scale == "intensities" and raw.shape[1] >= OMICS_FEATURES)
     record.add(f"Features taken as {READINGS[scale][0]}", raw.shape[1], reason)
-    return Recipe.learn(raw, scale, normalise=by_default if normalise is None else normalise)
+    normalise = by_default if normalise is None else normalise
+    recipe = Recipe.learn(raw, scale, normalise=normalise, exact=exact)
+    return replace(recipe, one_assay=source.is_matrix or scale != "as-given")
 
 
 def _are_sparse(counts: np.ndarray) -> bool:
@@ -145,7 +87,7 @@ def check_same_scale(raw: pd.DataFrame, recipe: Recipe, scale: str, record: Prep
         is_omics = raw.shape[1] >= OMICS_FEATURES
         differs = is_omics and before <= HIGHEST_LOG and now > max(10 * before, HIGHEST_LOG)
     else:
-        differs = now <= HIGHEST_LOG < before and whole_columns(values).mean() < 0.9
+        differs = now <= HIGHEST_LOG < before and whole_columns(values).mean() < NEARLY_ALL
         differs |= recipe.scale != "intensities" and (values < 0).any()
     if differs:
         raise InputError(
@@ -240,7 +182,10 @@ def fill_features(
     """
     values = table.to_numpy(dtype=float)
     gaps = np.isnan(values)
-    means = np.sum(values, axis=0, where=~gaps) / np.maximum(len(table) - gaps.sum(axis=0), 1)
+    counted = ~gaps
+    if recipe.draw_in:  # one slip would move every filled value
+        counted &= ~extreme_cells(values, gaps)
+    means = np.sum(values, axis=0, where=counted) / np.maximum(counted.sum(axis=0), 1)
     fills = dict(zip(table.columns.tolist(), means.tolist(), strict=True))
     fills |= {name: value for name, value in recipe.gap_values.items() if name in fills}
     recipe, has_gap = replace(recipe, gap_values=fills), gaps.any(axis=0)

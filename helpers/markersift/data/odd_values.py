@@ -39,7 +39,7 @@ def record_odd_values(study: Study, record: Preparation) -> None:
     long_tailed = names[forms.source[forms.kind == LIMITED]]
     record.name("Long-tailed features, also read within limits", long_tailed)
 
-    extremes = extreme_values(study, names[forms.changed_columns])
+    extremes = extreme_values(study, [*names[forms.changed_columns], *study.forced])
     cells = zip(extremes["feature"], extremes["value"], extremes["sample"], strict=True)
     described = [f"{name} {significant(value)} in {sample}" for name, value, sample in cells]
     record.name("Extreme values drawn in", described, 6)

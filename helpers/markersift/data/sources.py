@@ -9,7 +9,6 @@ from markersift.core.checks import InputError, fold_name, name_some
 from markersift.data import names as labels
 from markersift.data.catalogue import named_dataset
 from markersift.data.dataset import Dataset, Preparation
-from markersift.data.features import OMICS_FEATURES, whole_columns
 from markersift.data.files import PathLike
 from markersift.data.formats.geo import is_geo, read_geo
 from markersift.data.formats.long import read_long
@@ -18,6 +17,7 @@ from markersift.data.formats.qiime import read_qiime
 from markersift.data.layout import index_by_sample, match_sheet, turn_over
 from markersift.data.missing_codes import check_code_columns, without_codes
 from markersift.data.request import Request
+from markersift.data.scales import OMICS_FEATURES, whole_columns
 from markersift.data.subsetting import listed, match_columns
 from markersift.data.tables import locate, read_recorded
 

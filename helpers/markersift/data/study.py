@@ -42,6 +42,7 @@ def load_study(
     long: Columns = None,
     scale: str = "auto",
     normalise: bool | None = None,
+    exact_reference: bool = False,
     log_skewed: bool | None = None,
     draw_in: bool | None = None,
     min_count: float = 10,
@@ -79,6 +80,9 @@ def load_study(
     scale : {"auto", "counts", "compositions", "log-ratios", "intensities", "as-given"}
     normalise : bool
         Whether to remove each sample's depth or loading. By default the scale decides.
+    exact_reference : bool
+        Normalise counts and intensities against the exact means of all features. A saved model
+        then holds those means, which can tell who took part.
     log_skewed, draw_in : bool
         Whether the default methods also read a skewed feature as its log, unless all are logged
         already; and whether they draw in lone extreme values. `X` keeps the values as they are.
@@ -129,7 +133,7 @@ def load_study(
         _ask_about_codes(raw, candidates, sheet.loc[raw.index], source, request)
     numbered = subjects.numbered_columns(raw, [] if source.is_matrix else candidates)
     if recipe.highest is None:
-        recipe = features.learn_recipe(raw, source, scale, normalise, record)
+        recipe = features.learn_recipe(raw, source, scale, normalise, record, exact=exact_reference)
     else:
         features.check_same_scale(raw, recipe, scale, record)
     if not model:  # nothing is filtered out that a model might need

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from markersift.core.checks import check_number
+from markersift.core.defaults import in_forced_forms
 from markersift.core.model import Model, fit_model, subject_levels
 from markersift.core.outcomes import Outcome
 from markersift.core.study import Study
@@ -60,7 +61,7 @@ class HeldOut:
 
 def baseline(study: Study) -> Model:
     """The selector that selects nothing: it knows time and the forced columns."""
-    return fit_model(study, Terms.learn(study))
+    return fit_model(study, Terms.learn(in_forced_forms(study)))
 
 
 def _try(models: list[Model], held_out: Study, training: Study | None = None) -> dict[str, Any]:

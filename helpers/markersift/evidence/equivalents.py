@@ -5,13 +5,13 @@ from scipy import special
 
 from markersift.core.algebra import COLLINEAR
 
-COVERAGE = 0.95
+COVERAGE = 0.95  # of the weight, as in a credible set
 # Real features share more than a model of a few of them holds, so the plain likelihood is too
 # sure of itself. It is raised to this power.
 TEMPER = 0.8
 LEAST_CORRELATION = 0.5  # with the pick; among thousands of unrelated features, some fit by chance
 ADDS = 0.05  # an equivalent feature must itself pass this level in the pick's place
-MOST_EQUIVALENTS = 50
+MOST_EQUIVALENTS = 50  # a longer list tells a reader nothing
 # From tests/benchmarks/selection_quality.py. Reports give this, and never COVERAGE.
 HOW_OFTEN_RIGHT = (
     "With causes planted in two real expression studies, 71% to 93% of such sets held a true cause."

@@ -12,7 +12,7 @@ from markersift.core.study import Study
 from markersift.core.terms import Rows, Terms
 from markersift.evidence.parallel import map_tasks
 
-UNITS_PER_STRATUM = 6
+UNITS_PER_STRATUM = 6  # are alike in their forced columns, and yet enough to rearrange
 
 
 def permutation_p_value(observed: float, null: np.ndarray) -> float:

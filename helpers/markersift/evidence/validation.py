@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from markersift.core.blur import spread_blur
+from markersift.core.blur import spread_blur, spread_factors
 from markersift.core.checks import InputError
 from markersift.core.model import Model
 from markersift.core.outcomes import Survival
 from markersift.core.study import Study
 from markersift.core.terms import Rows
-from markersift.core.training import marker_effects
+from markersift.core.training import drawn_in_values, marker_effects
 from markersift.core.wording import counted, decimal
 from markersift.evidence.correction import TAIL
 from markersift.evidence.crossvalidation import HeldOut
@@ -25,6 +25,7 @@ FAR_SHIFT = 1  # training SDs; the typical new sample then lies beyond five in s
 # A file is the training file if its means are closer than a separate cohort's come this
 # often, and its size differs by at most this share, as when a few samples were dropped.
 BY_COINCIDENCE, MOST_SIZE_CHANGE = 1e-4, 0.1
+CENTRED = 1e-3  # in SDs: what rounding leaves of a mean that was subtracted
 MOST_FREEDOM = 6  # features are correlated, so the means of many count as few
 
 
@@ -124,7 +125,10 @@ def validate(model: Any, study: Study, *, at: Any = None) -> Validation:
         if varies and len(np.unique(found.groups)) >= FEWEST_SUBJECTS:
             held_out, scores = found, score_table(found)
             effects = _effects(model, study) if np.ptp(found.target) > 0 else effects
-    is_training = _is_training(shift, model.training.get("samples", 1), len(study.X))
+    if (shift["training mean"].abs() < CENTRED * shift["training sd"]).mean() > 0.5:
+        is_training = _has_training_spreads(shift.dropna(), study)
+    else:
+        is_training = _is_training(shift, model.training.get("samples", 1), len(study.X))
     return Validation(model, predictions, scores, effects, shift, is_training, held_out)
 
 
@@ -145,11 +149,19 @@ def _shift(model: Model, study: Study) -> pd.DataFrame:
     features = pd.Index(model.features, name="feature", tupleize_cols=False)
     known = {f"training {name}": model.training.get(name, np.nan) for name in ("mean", "sd")}
     table = pd.DataFrame(known, features).drop(list(model.terms.coding.levels), errors="ignore")
-    values = model.terms.coding.encode(study.X, list(table.index))
+    values = drawn_in_values(study, list(table.index))
     table["new mean"], table["new sd"] = values.mean(axis=0), values.std(axis=0)
     spread = table["training sd"].where(table["training sd"] > 0)
     table["shift"] = (table["new mean"] - table["training mean"]) / spread
     return table.sort_values("shift", key=np.abs, ascending=False)
+
+
+def _has_training_spreads(shift: pd.DataFrame, study: Study) -> bool:
+    """Any centred cohort has the training means, but only the training file its blurred SDs."""
+    ratios = shift["new sd"] / shift["training sd"]
+    factors = spread_factors(drawn_in_values(study, list(shift.index)))
+    # A model of format 1 has its SDs unblurred.
+    return any(np.allclose(each, 1, rtol=CENTRED) for each in (ratios * factors, ratios))
 
 
 def _is_training(shift: pd.DataFrame, trained_on: int, samples: int) -> bool:

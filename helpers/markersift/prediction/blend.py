@@ -7,7 +7,16 @@ from scipy import special
 from markersift.prediction.paths import Fits, ForwardPath, RidgePaths
 from markersift.prediction.problem import Problem, Solution
 
-MOST_STEPS = 100
+# A ridge penalty is the ratio of noise to signal. The smallest all but interpolates, and the
+# largest, which is so many times the units, leaves next to nothing.
+LOG_LEAST_PENALTY, MOST_PENALTY, LOG_PENALTY_STEP = -1.75, 3, 0.5
+# Features are weighed by the powers 1, 2, 4 and so on of their strength: from dense to sparse.
+POWERS_ALONE, POWERS_IN_RIDGE = 4, 2
+SPARSE_PENALTY = 0.001  # only keeps near copies from being picked twice
+# Forward selection stops at these sizes, which bound its time, or once it has gone on for half as
+# many steps again and five more beyond its best.
+MOST_STEPS, UNITS_PER_STEP, COLUMNS_PER_STEP, LEAST_STEPS = 100, 3, 12, 10
+PATIENCE, LEAST_PATIENCE = 1.5, 5
 # A member's share is its error to the power of -(units x this). The likelihood would have 1/2,
 # but the errors are noisy, and a flatter average predicts better.
 WITHIN_FAMILY, BETWEEN_FAMILIES = 1 / 4, 1 / 8
@@ -26,8 +35,8 @@ def blend(problem: Problem) -> Solution:
 def _blend_beside(problem: Problem, adjustment: np.ndarray) -> Solution:
     fits = Fits(problem.columns, problem.training, adjustment)
     residuals = fits.adjust(problem.response)
-    # A ridge penalty is the ratio of noise to signal; the largest leaves next to nothing.
-    penalties = 10 ** np.arange(-1.75, np.log10(3 * len(problem.folds)), 0.5, dtype=np.float32)
+    log_most = np.log10(MOST_PENALTY * len(problem.folds))
+    penalties = 10 ** np.arange(LOG_LEAST_PENALTY, log_most, LOG_PENALTY_STEP, dtype=np.float32)
     plain = RidgePaths(fits, residuals, np.isfinite(fits.squares).astype(np.float32), penalties)
     pilot = plain.coefficients(_shares(problem, residuals - plain.predicted, WITHIN_FAMILY))
     weighted = RidgePaths(fits, residuals, _weightings(problem, fits, residuals, pilot), penalties)
@@ -51,13 +60,15 @@ def _weightings(
     problem: Problem, fits: Fits, residuals: np.ndarray, pilot: np.ndarray
 ) -> np.ndarray:
     """fits x weightings x columns, by each column's strength alone and in the plain ridge."""
-    weights = _powers(_scores(fits, residuals), 4) + _powers(np.square(pilot).sum(axis=1), 2)
+    weights = _powers(_scores(fits, residuals), POWERS_ALONE)
+    weights += _powers(np.square(pilot).sum(axis=1), POWERS_IN_RIDGE)
     design = problem.study.design
     if design.within or design.follows_rows:  # markers show more clearly within blocks
         blocks = design.blocks[design.units]
         adjustment = _centred(problem.basis().T, blocks).T
         within = Fits(_centred(fits.columns, blocks), problem.training, adjustment)
-        weights += _powers(_scores(within, within.adjust(_centred(problem.response, blocks))), 4)
+        left = within.adjust(_centred(problem.response, blocks))
+        weights += _powers(_scores(within, left), POWERS_ALONE)
     return np.stack(weights, axis=1)
 
 
@@ -83,10 +94,12 @@ def _centred(rows: np.ndarray, blocks: np.ndarray) -> np.ndarray:
 
 def _sparse_path(problem: Problem, fits: Fits, residuals: np.ndarray) -> ForwardPath:
     """Forward selection, which finds what shows only beside other columns, until it overfits."""
-    path, errors = ForwardPath(fits, residuals, 0.001), []
-    for size in range(min(MOST_STEPS, len(problem.folds) // 3, len(fits.columns) // 12 + 10)):
+    path, errors = ForwardPath(fits, residuals, SPARSE_PENALTY), []
+    by_units = len(problem.folds) // UNITS_PER_STEP
+    by_columns = len(fits.columns) // COLUMNS_PER_STEP + LEAST_STEPS
+    for size in range(min(MOST_STEPS, by_units, by_columns)):
         errors.append(problem.held_out_squares(residuals - path.predicted[-1]))
-        if size >= 1.5 * np.argmin(errors) + 5:
+        if size >= PATIENCE * np.argmin(errors) + LEAST_PATIENCE:
             break
         path.advance()
     return path

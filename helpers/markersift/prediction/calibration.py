@@ -6,6 +6,8 @@ from scipy import optimize, special
 from markersift.core.outcomes import Outcome
 
 LEAST_SLOPE = 0.01  # out-of-fold scores may flatten a ranking, but never reverse it
+MOST_SLOPE = 30  # only bounds the search; a score of 1 then gives odds beyond any data
+MISLABELLED = 0.5  # units of each class count as mislabelled, so that separation is not certainty
 CHANCE_GAIN = 3.0  # in log-likelihood: scores that gain this much are as likely luck as signal
 
 
@@ -17,8 +19,7 @@ def _credence(gain: float) -> float:
 def softmax_calibration(scores: np.ndarray, target: np.ndarray) -> tuple[float, np.ndarray]:
     """One slope, and an intercept for each class, that turn scores into log probabilities."""
     classes = scores.shape[1]
-    # Half a unit of each class counts as mislabelled, so that separation is not certainty.
-    doubt = 0.5 / (np.bincount(target)[target, None] + 1)
+    doubt = MISLABELLED / (np.bincount(target)[target, None] + 1)
     labels = np.where(np.eye(classes)[target], 1 - doubt, doubt / (classes - 1))
 
     def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
@@ -27,7 +28,7 @@ def softmax_calibration(scores: np.ndarray, target: np.ndarray) -> tuple[float, 
         return -np.vdot(labels, logs), np.append(np.vdot(errors, scores), errors.sum(axis=0))
 
     flat = np.append(LEAST_SLOPE, np.log(labels.mean(axis=0)))
-    bounds = [(LEAST_SLOPE, 30), *[(None, None)] * classes]
+    bounds = [(LEAST_SLOPE, MOST_SLOPE), *[(None, None)] * classes]
     best = optimize.minimize(loss, flat, jac=True, bounds=bounds)
     parameters = flat + _credence(loss(flat)[0] - best.fun) * (best.x - flat)
     return parameters[0], parameters[1:]

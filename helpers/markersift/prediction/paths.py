@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-LANCZOS_STEPS = 10
+LANCZOS_STEPS = 10  # bring the ridge solutions closer to the exact ones than noise can tell
 ROUNDING = 1e-4  # a smaller share of a sum is lost in single precision
 
 

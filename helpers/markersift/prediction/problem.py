@@ -9,6 +9,7 @@ from scipy import linalg, special
 from markersift.core.algebra import orthonormal
 from markersift.core.blur import spread_factors
 from markersift.core.checks import check_number
+from markersift.core.defaults import for_defaults, formed_values
 from markersift.core.forms import PART_CELLS
 from markersift.core.model import Model
 from markersift.core.outcomes import Outcome
@@ -20,7 +21,7 @@ from markersift.core.timing import LEVEL
 from markersift.evidence.resampling import study_folds, unit_folds
 from markersift.prediction.calibration import regression_calibration, softmax_calibration
 
-INNER_FOLDS = 5
+INNER_FOLDS = 5  # fewer train on too little, and more cost time for no steadier blend
 # Least squares would follow a feature's furthest values, where a risk has levelled off. For classes
 # and survival, values count up to LEAST_REACH standard deviations from the mean. A large study can
 # show a risk further out, so the limit grows to leave only DRAWN_IN normal values beyond each end.
@@ -43,7 +44,7 @@ class Problem:
 
     def __init__(self, study: Study, seed: int) -> None:
         check_number("seed", seed, 0, whole=True)
-        study = study.without_extreme_targets()
+        study = for_defaults(study)
         self.study, design, terms = study, study.design, Terms.learn(study)
         self.adjustment = terms.adjustment(Rows.of(study))
         self.time_terms = 0 if design.by_subject else len(terms.trend.names)
@@ -52,7 +53,7 @@ class Problem:
         self.forms = study.forms
         self.features = self.forms.source.repeat(len(self.summaries))  # of each column
         people = people_of(study)
-        self.people = people_apart(study.values, people, study.gaps(study.features))[self.features]
+        self.people = people_apart(study.values, people, study.feature_gaps)[self.features]
         if len(np.unique(people)) < FEWEST_TO_CALL_RARE:
             self.people[:] = FEWEST_PEOPLE
         self._standardise(self._centre(terms))
@@ -92,11 +93,10 @@ class Problem:
         study, units, width = self.study, len(self.study.design.units), len(self.summaries)
         self.mean = np.empty(len(self.features))
         self.columns = np.empty((len(self.features), units), dtype=np.float32)
-        values, gaps = study.values, study.gaps(study.features)
-        step = max(PART_CELLS // (len(values) * width), 1)  # spares a copy of the whole
+        step = max(PART_CELLS // (len(study.X) * width), 1)  # spares a copy of the whole
         for start in range(0, len(self.forms), step):
             forms = self.forms.take(slice(start, start + step))
-            part = terms.of_values(study, forms.read(values, gaps), self.summaries).reshape(
+            part = terms.of_values(study, formed_values(study, forms), self.summaries).reshape(
                 -1, units
             )
             own = slice(start * width, (start + step) * width)
@@ -155,7 +155,8 @@ class Problem:
         terms = Terms.learn(study, features, summaries, forms=self.forms.for_terms(form))
         if self.reach is not None:
             # Exact limits would give away each feature's exact spread.
-            factors = spread_factors(study.values[:, self.features[kept]])
+            first_forms = self.forms.take(self.features[kept])
+            factors = spread_factors(first_forms.read(study.values, study.feature_gaps))
             terms = terms.within(mean + np.outer([-1, 1], self.reach[kept] * factors))
 
         outcome, to_scores, offsets = self._calibrate(self.out_of_fold(solution.predicted).T)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from markersift.core.checks import InputError, check_number
-from markersift.core.extremes import describe_extremes
+from markersift.core.extremes import describe_extremes, describe_targets
 from markersift.core.model import Model, Result
 from markersift.core.roles import as_study
 from markersift.core.study import Study
@@ -23,10 +23,11 @@ FEWEST_TERMS = 2000  # that a predictor of courses may keep, however few its fea
 class Predictor(Result):
     """A linear model on all features. It has `coefficients`, and predicts and saves."""
 
+    notes: list[str]  # on extreme values in the target
+
     def __repr__(self) -> str:
-        return (
-            f"A predictor of {self.model.outcome.name} from {len(self.model.features):,} features."
-        )
+        size = f"{self.model.outcome.name} from {len(self.model.features):,} features"
+        return " ".join([f"A predictor of {size}.", *self.notes])
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -58,7 +59,7 @@ def predictor(
     """
     study = as_study(X, y, **roles)
     model = _with_threshold(predictor_model(study, seed), threshold)
-    return Predictor(model=model.for_study(study, "predictor"))
+    return Predictor(model=model.for_study(study, "predictor"), notes=describe_targets(study))
 
 
 def panel(

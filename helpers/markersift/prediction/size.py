@@ -43,7 +43,9 @@ def automatic_size(first: Projection, seed: int) -> int:
     curves, errors = _deals(first, np.random.default_rng([seed, 1]))
     without, left = errors
     gain = without - left
-    luck = left / units  # what one useless term changes the error by
+    replicates = study.design.replicates
+    independent = units if replicates is None else len(np.unique(replicates))
+    luck = left / independent  # what one useless term changes the error by
     if not any(gain > least * luck and p_value <= highest for least, highest in EVIDENCE):
         return 0
     return _first_close_size(curves.mean(axis=0), _tolerance(errors, units))

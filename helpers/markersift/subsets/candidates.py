@@ -12,6 +12,7 @@ from markersift.core.checks import InputError, find_names, name_some
 from markersift.core.forms import Forms
 from markersift.core.study import Study
 from markersift.core.terms import Rows, Terms, product_name
+from markersift.core.timing import LEVEL
 
 MOST_PRODUCT_CELLS = 50_000_000
 Products = dict[Any, tuple[Any, Any]]
@@ -49,18 +50,11 @@ class Candidates(NamedTuple):
         if ((self.matrix == 0) | (self.matrix == 1)).all():  # carriers have nothing to calm
             return self
         terms = Terms.learn(study, self.names, products=self.products)
-        rows = Rows.of(study)
-        values, gaps = terms.row_values(rows), study.gaps(terms.column_variables)
+        values, gaps = terms.row_values(Rows.of(study)), study.gaps(terms.column_variables)
         forms = study.learn_forms(values, gaps)
 
         def unit_columns(some: Forms) -> np.ndarray:
-            if not study.design.by_subject:
-                return some.read(values, gaps)
-            names = [self.names[source] for source in some.source]
-            own = some.for_terms(np.arange(len(some)))
-            return Terms.learn(study, names, products=self.products, forms=own).feature_columns(
-                rows
-            )
+            return terms.of_values(study, some.read(values, gaps), [LEVEL])[:, 0].T
 
         if self.products or len(forms) == values.shape[1]:
             chosen = forms.take(np.arange(values.shape[1]))

@@ -9,7 +9,8 @@ from markersift.core.tails import normal_score
 from markersift.subsets.criteria import log_choose
 from markersift.subsets.problem import Subset, SubsetProblem
 
-LOG_LEVEL = math.log(0.05)
+LOG_LEVEL = math.log(0.05)  # the accepted chance that a check passes a useless variable
+SUSPECT_SHARE = 0.5  # a term that keeps less of its evidence on ranks must pass Bonferroni's bound
 
 
 def _log_p(problem: SubsetProblem, model: Subset, columns: int, gain: float, loss: float) -> float:
@@ -64,8 +65,7 @@ def _unsupported_term(problem: SubsetProblem, model: Subset) -> int | None:
         scores = _normal_scores(residuals + own @ link)
         left = problem.basis.residuals(scores) - (dual @ scores) @ z
         by_ranks = _log_p(problem, model, len(link), np.sum((scores @ own) ** 2), left @ left)
-        # A term that loses half its evidence to the ranks must pass Bonferroni's bound alone.
-        is_suspect = by_ranks > _log_p(problem, model, len(link), link @ link, loss) / 2
+        is_suspect = by_ranks > _log_p(problem, model, len(link), link @ link, loss) * SUSPECT_SHARE
         ways = math.log(problem.count) if is_suspect else _log_ways(problem, model, 1)
         chances[term] = by_ranks + ways
     worst = max(chances, key=chances.__getitem__)

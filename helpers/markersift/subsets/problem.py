@@ -11,6 +11,7 @@ from scipy.linalg import lapack
 from markersift.core.algebra import orthonormal, project_out, redundant, residuals
 from markersift.core.basis import Basis
 from markersift.core.checks import InputError
+from markersift.core.defaults import for_defaults
 from markersift.core.study import Study
 from markersift.core.terms import Rows, Terms
 from markersift.core.weights import unit_precision
@@ -120,7 +121,7 @@ class SubsetProblem:
         forms = self.candidates.forms
         if forms is None:
             return np.ones(self.n)
-        measured_terms = self.candidates.owners[np.isfinite(forms.high)]
+        measured_terms = self.candidates.owners[forms.is_measure]
         measured = np.flatnonzero(np.isin(self.owners, measured_terms))
         return unit_precision(self.study, self.z, measured, self.basis, self.response[None])
 
@@ -331,5 +332,5 @@ def make_problem(
     kind = SubsetProblem if study.outcome.regression == "linear" else LikelihoodProblem
     if not guard:
         return kind(study, Candidates.of(study, products))
-    study = study.without_extreme_targets()
+    study = for_defaults(study)
     return kind(study, Candidates.of(study, products).in_forms(study, by_target=by_target))

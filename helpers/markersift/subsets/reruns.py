@@ -154,7 +154,7 @@ def _select(products: Products, options: FarmsOptions, study: Study) -> Model:
 
 
 def _mean(study: Study) -> Model:
-    return fit_model(study, replace(Terms.learn(study), forced=[], changing=[]))
+    return fit_model(study, replace(Terms.learn(study), forced=[], changing=[], forced_forms=None))
 
 
 def cross_validate(

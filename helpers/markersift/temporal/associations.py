@@ -10,6 +10,7 @@ from scipy import special
 
 from markersift.core.checks import InputError, find_names
 from markersift.core.design import renumber
+from markersift.core.extremes import describe_targets
 from markersift.core.study import Study
 from markersift.core.tails import normal_score
 from markersift.core.timing import LEVEL
@@ -47,6 +48,8 @@ def independence_test(X: Any, y: Any = None, *, given: Any = (), **options: Any)
         The paper's own test, of the values as they are, is in `published_p`, with its natural log
         `log_p`, its `statistic` (F; the drop in deviance for `logistic`), `df1`, `df2` and `status`
         (fine, separated or failed). A feature that is collinear with the others has p = 1.
+
+        `attrs["notes"]` names any sample that was left out for an extreme target.
     """
     from scipy import stats
 
@@ -58,7 +61,9 @@ def independence_test(X: Any, y: Any = None, *, given: Any = (), **options: Any)
     published = _published_tests(study, checked.test, members, tested)
     table = moderated_tests(study, checked, members).iloc[tested]
     q_values = stats.false_discovery_control(table["p_value"])
-    return table.assign(q_value=q_values, moderated_p=table["p_value"], **published)
+    table = table.assign(q_value=q_values, moderated_p=table["p_value"], **published)
+    table.attrs["notes"] = describe_targets(study) + study.describe_replicates()
+    return table
 
 
 def _published_tests(study: Study, test: str, given: np.ndarray, tested: np.ndarray) -> dict:
@@ -89,7 +94,7 @@ def _normal_scores(values: np.ndarray) -> np.ndarray:
 
 def _observed(weighted: Weighted) -> np.ndarray | None:
     """forms x units: the cells that were measured. Summaries of visits use filled values."""
-    gaps = weighted.study.gaps(weighted.study.features)
+    gaps = weighted.study.feature_gaps
     if gaps is None or weighted.mixes_rows:
         return None
     return ~gaps.T[weighted.forms.source]
@@ -121,14 +126,17 @@ def _estimate(weighted: Weighted, step: Step, summary: int, tested: np.ndarray) 
             basis=step.basis,
             clusters=design.subjects[design.units],
             observed=None if observed is None else observed[own],
+            one_assay=weighted.study.recipe.one_assay,
         )
         if not (own[0] or design.repeated or design.within or len(step.given)):
             effects = _with_carriers(effects, weighted.study.values, tested * weighted.precision)
         parts.append(effects)
         places.append(own)
     order = np.argsort(np.concatenate(places))
-    names = [part.name for part in fields(Effects)]
-    return Effects(*(np.concatenate([getattr(p, name) for p in parts])[order] for name in names))
+    joined = {}
+    for field in fields(Effects):
+        joined[field.name] = np.concatenate([getattr(part, field.name) for part in parts])[order]
+    return Effects(**joined)
 
 
 def _each_summary(weighted: Weighted, given: np.ndarray) -> dict[str, Effects]:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from markersift.core.algebra import redundant
+from markersift.core.defaults import for_defaults
 from markersift.core.forms import Forms
 from markersift.core.model import Model, fit_model
 from markersift.core.study import Study
@@ -50,7 +51,7 @@ def _within_blocks(columns: np.ndarray, blocks: np.ndarray) -> np.ndarray:
 def fit_signature(study: Study, picks: list[tuple[int, str]], settings: dict[str, Any]) -> Model:
     """Fit the target on the adjustment and `picks`, each a feature's position and a summary."""
     is_default = settings.get("guard", False)
-    study = in_visit_order(study.without_extreme_targets() if is_default else study)
+    study = in_visit_order(for_defaults(study) if is_default else study)
     features = study.features[[feature for feature, _ in picks]].tolist()
     summaries = [summary for _, summary in picks]
     rho, whiten = decorrelation(study, features, settings["test"]) or (None, None)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from markersift.core.defaults import without_extreme_targets
 from markersift.core.extremes import describe_extremes
 from markersift.core.model import Model
 from markersift.core.study import Study
@@ -124,8 +125,9 @@ def _signature(study: Study, options: Options, *, single: bool = False) -> Signa
     model = fit_signature(study, found.terms, settings)
     small, notes = study.with_features(list(equivalents)), study.describe_copies()
     if options.guard:
-        notes += describe_extremes(small, equivalents) + _unused(options)
-        small = small.without_extreme_targets()
+        notes += describe_extremes(small, equivalents)
+        notes += study.describe_replicates() + _unused(options)
+        small = without_extreme_targets(small)
     return Signature(
         model=model.for_study(study, "MMPC" if single else "SES", equivalents=equivalents),
         selected=list(equivalents),

@@ -8,7 +8,7 @@ from scipy import stats
 
 from markersift.core.checks import InputError, name_some
 from markersift.core.units import share_a_unit
-from markersift.data.features import GENOME_FEATURES, OMICS_FEATURES, whole_columns
+from markersift.data.scales import GENOME_FEATURES, OMICS_FEATURES, whole_columns
 
 _NINES = [99, 999, 9999, 99999, 999999, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99]
 _OTHERS: list[float] = [int(digit * length) for digit in "678" for length in range(3, 7)]

@@ -7,9 +7,9 @@ from scipy import stats
 
 from markersift.core.checks import InputError, name_some
 from markersift.core.study import MOST_NUMBERED_CLASSES, Study
-from markersift.data.features import OMICS_FEATURES, whole_columns
 from markersift.data.names import as_ids, has_rare_name, is_id_name, means, named_like
 from markersift.data.questions.association import chance_of_tie
+from markersift.data.scales import OMICS_FEATURES, whole_columns
 
 # The risk of asking independent samples about their structure. All their columns share it.
 LEVEL = 0.01

@@ -118,7 +118,7 @@ def formula(report: Report, study: Study, panel: Panel) -> None:
     if not outcome.categorical:
         sides = ["Risk score" if isinstance(outcome, Survival) else outcome.name]
     first_feature = len(terms.adjustment_names)
-    names = [*table.index[:first_feature], *signature.term_formulas(panel.model)]
+    names = signature.term_formulas(panel.model)
     for side, (_, weights) in zip(sides, table.items(), strict=False):
         formula = f"{side} = {weights.iloc[0]:.5g}"
         for name, weight in zip(names[1:], weights.iloc[1:], strict=True):
@@ -131,6 +131,9 @@ def formula(report: Report, study: Study, panel: Panel) -> None:
         limits = pd.DataFrame(terms.limits.T, table.index[first_feature:], ["lowest", "highest"])
         table = table.join(limits.where(np.isfinite(limits)))
         caption += " A value beyond a feature's lowest or highest counts as that limit."
+    if (forced := terms.forced_forms) is not None:
+        for source, low, high in zip(forced.source, forced.low, forced.high, strict=True):
+            caption += f" {terms.forced[source]} counts from {low:.4g} to {high:.4g}."
     report.table("panel", table, caption, rows=50)
     if outcome.categorical and len(sides) == 1:
         chance = wording.percent(panel.model.settings["threshold"])

@@ -7,16 +7,15 @@ import pandas as pd
 
 import markersift as ms
 from markersift.core import wording
+from markersift.core.defaults import extreme_targets
 from markersift.core.forms import LOG, MEASURED
 from markersift.core.model import Model
 from markersift.core.study import Study
-from markersift.core.units import share_a_unit
 from markersift.evidence.equivalents import HOW_OFTEN_RIGHT
 from markersift.notebook.report import Report
 from markersift.notebook.sections.study import calm_values, features, has_time, label
 from markersift.plots import associations as plots
 from markersift.temporal import Signature
-from markersift.temporal.guarded.moderation import FEWEST_FOR_AN_ASSAY
 from markersift.temporal.options import fitting_tests
 from markersift.temporal.published.search import TooManyTests
 from markersift.temporal.published.tests import TESTS
@@ -77,7 +76,7 @@ def associations(report: Report, study: Study, result: Signature, options: dict)
     named = {name: label(study, name) for name in [*result.selected, *table.index[:3]]}
     calm, effects, axis = calm_values(study), table["effect"], f"effect, {effect}"
     spreads = calm.std()
-    if not share_a_unit(spreads.to_numpy() ** 2) or len(spreads) < FEWEST_FOR_AN_ASSAY:
+    if not study.recipe.one_assay:
         # Each effect is set against the spread of the form that it is stated in.
         measured = calm_values(study, logs=False).std()
         effects = effects / spreads.where(table["form"] != MEASURED, measured).reindex(table.index)
@@ -107,21 +106,22 @@ def with_ratios(model: Model) -> pd.DataFrame:
 
 
 def term_formulas(model: Model) -> list[str]:
-    """Each feature term as it is worked out, such as log2(crp + 0.12)."""
-    terms, formulas = model.terms, list(map(str, model.terms.feature_names))
-    if terms.forms is None:
-        return formulas
-    for place in np.flatnonzero(terms.forms.kind == LOG):
-        name, origin = terms.column_variables[place], terms.forms.origin[place]
+    """Each term as it is worked out, such as log2(crp + 0.12)."""
+    formulas = {}
+    for name, origin in model.terms.origins.items():
         sign = "-" if origin > 0 else "+"
-        logged = f"log2({name} {sign} {abs(origin):.6g})"
-        formulas[place] = formulas[place].replace(f"{name} ({LOG})", logged)
-    return formulas
+        formulas[f"{name} ({LOG})"] = f"log2({name} {sign} {abs(origin):.6g})"
+
+    def worked_out(term: str) -> str:
+        start, logged, summary = term.partition(f" ({LOG})")
+        return formulas.get(start + logged, start + logged) + summary
+
+    return [worked_out(str(term)) for term in model.terms.names]
 
 
 def describe_logs(model: Model) -> str:
     """For a caption: what the logged terms stand for, if there are any."""
-    pairs = zip(model.terms.feature_names, term_formulas(model), strict=True)
+    pairs = zip(model.terms.names, term_formulas(model), strict=True)
     return "".join(f" {name} is {formula}." for name, formula in pairs if str(name) != formula)
 
 
@@ -224,8 +224,8 @@ def methods(study: Study, result: Signature) -> str:
     )
     if study.recipe.draw_in:
         text += "Lone extreme values of a feature were drawn in. "
-    if study.extreme_targets.any():
-        left_out = wording.counted(study.extreme_targets.sum(), "sample")
+    if extreme_targets(study).any():
+        left_out = wording.counted(extreme_targets(study).sum(), "sample")
         text += f"For an extreme value of the target, {left_out} took no part in tests and fits. "
     if len(study.forms) > len(study.features):
         text += (

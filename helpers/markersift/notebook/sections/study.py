@@ -11,6 +11,7 @@ import pandas as pd
 from markersift.core import wording
 from markersift.core.algebra import orthonormal, residuals
 from markersift.core.checks import InputError
+from markersift.core.defaults import formed_values, without_extreme_targets
 from markersift.core.forms import LIMITED, LOG
 from markersift.core.study import Study
 from markersift.core.terms import Rows, Terms
@@ -83,7 +84,7 @@ def calm_values(study: Study, *, logs: bool = True) -> pd.DataFrame:
     """The features for a figure, which one extreme value or a long tail would flatten."""
     forms = study.forms
     places = forms.calmest if logs else np.arange(len(study.features))
-    return pd.DataFrame(study.formed_values(forms.take(places)), study.X.index, study.features)
+    return pd.DataFrame(formed_values(study, forms.take(places)), study.X.index, study.features)
 
 
 def _groups(study: Study) -> pd.Series | None:
@@ -122,9 +123,9 @@ def design(report: Report, study: Study) -> None:
 
 def features(report: Report, study: Study, names: list[Any], which: str) -> None:
     """The figure `trajectories`: some features over time, by group or against the target."""
-    study = study.with_features(names).without_extreme_targets()
+    study = without_extreme_targets(study.with_features(names))
     logged = study.forms.logged
-    values = pd.DataFrame(study.formed_values(study.forms.take(logged)), study.X.index)
+    values = pd.DataFrame(formed_values(study, study.forms.take(logged)), study.X.index)
     values.columns = [
         f"{label(study, name)} ({LOG})" if kind == LOG else label(study, name)
         for name, kind in zip(names, study.forms.kind[logged], strict=True)

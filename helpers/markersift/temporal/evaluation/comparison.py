@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from markersift.core.checks import InputError, check_number, find_name
+from markersift.core.defaults import in_forced_forms
 from markersift.core.model import Model
 from markersift.core.study import Study
 from markersift.evidence.correction import estimate
@@ -96,11 +97,16 @@ def published_models(study: Study, grid: list[Options]) -> list[Model]:
     ]
 
 
+def _baseline(study: Study, test: str) -> Model:
+    """The forced columns get their forms, or the gain from those would be credited to features."""
+    return fit_signature(in_forced_forms(study), [], {"test": test})
+
+
 def find_selectors(methods: Any, grid: list[Options]) -> dict[str, Selector]:
     """The baseline and `methods`. Only the published search is tuned over the whole `grid`."""
     first = replace(grid[0], guard=True)
     known: dict[str, Selector] = {
-        "baseline": partial(fit_signature, picks=[], settings={"test": first.test}),
+        "baseline": partial(_baseline, test=first.test),
         "ses": partial(select_model, options=first),
         "published_ses": partial(published_models, grid=grid),
         "bagged_ses": partial(bagged_model, options=first),

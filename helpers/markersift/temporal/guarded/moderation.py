@@ -19,10 +19,10 @@ from markersift.temporal.published.statistics import FTests
 
 FEWEST_TO_MODERATE = 10  # features; fewer give no prior worth having
 MANY = 1e9  # degrees of freedom that are as good as infinite
-# Variances can look alike in a few columns that share no unit. So a narrow table borrows only where
-# it must: with so few degrees of freedom that a feature's own variance says little.
-FEWEST_FOR_AN_ASSAY = 50
-MOST_DF_TO_NEED_A_PRIOR = 10
+# Variances can look alike in columns that share no unit. Unless its source says that it is one
+# assay, a table borrows only if it is wider than clinical tables are; or if it is fairly wide, and
+# has so few degrees of freedom that a feature's own variance says little.
+WIDER_THAN_CLINICAL, FAIRLY_WIDE, FEW_DF = 200, 30, 10
 APART_LEVEL = 0.01  # the chance of taking any feature of one assay for one in another unit
 APART_SPREADS = 6  # a log variance so many robust SDs from the median takes no part in the prior
 
@@ -60,13 +60,14 @@ def moderate(variances: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndar
     return (df * variances + prior_df * prior) / total, np.minimum(total, df[known].sum())
 
 
-def in_common_unit(variances: np.ndarray, df: np.ndarray) -> np.ndarray:
+def in_common_unit(variances: np.ndarray, df: np.ndarray, *, one_assay: bool) -> np.ndarray:
     """Which features may borrow from each other's variances. In a table of mixed units, none."""
     known = (variances > 0) & (df > 0)
     nobody = np.zeros(len(variances), dtype=bool)
     if known.sum() < FEWEST_TO_MODERATE or not share_a_unit(variances[known]):
         return nobody
-    if known.sum() < FEWEST_FOR_AN_ASSAY and np.median(df[known]) > MOST_DF_TO_NEED_A_PRIOR:
+    fewest = FAIRLY_WIDE if np.median(df[known]) <= FEW_DF else WIDER_THAN_CLINICAL
+    if known.sum() < fewest and not one_assay:
         return nobody
     variances, df = variances[known], df[known]
     distances = np.abs(np.log(variances / np.median(variances)))
@@ -131,6 +132,8 @@ def estimate_effects(
     basis: Basis,
     clusters: np.ndarray,
     observed: np.ndarray | None = None,
+    *,
+    one_assay: bool = False,
 ) -> Effects:
     """Regress each of `columns`, scaled by `lengths`, on `tested` beside the `basis`.
 
@@ -157,7 +160,7 @@ def estimate_effects(
         robust[part] = np.max([((each @ errors.T) ** 2).sum(axis=0) for each in maps], axis=0)
     left *= left > 1e-20 * lengths**2
     plain = left / np.maximum(df, 1)
-    variance, borrows = plain.copy(), in_common_unit(plain, df)
+    variance, borrows = plain.copy(), in_common_unit(plain, df, one_assay=one_assay)
     variance[borrows], df[borrows] = moderate(plain[borrows], df[borrows])
     ratio = np.divide(robust, plain, out=np.zeros(count), where=plain > 0)
     ratio, ratio_dfs = moderate(ratio, np.full(count, ratio_df))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from markersift.core.basis import Basis
+from markersift.core.defaults import for_defaults
 from markersift.core.design import renumber
 from markersift.core.forms import Forms
 from markersift.core.study import Study
@@ -87,7 +88,7 @@ class Weighted:
 def weigh(study: Study, options: Options) -> Weighted:
     """Adjust, whiten and weigh the features, and pose the questions."""
     asks_change = has_courses(study) and options.difference != "level"
-    study = in_visit_order(_with_independent_units(study).without_extreme_targets())
+    study = in_visit_order(for_defaults(_with_independent_units(study)))
     terms, design, forms = Terms.learn(study), study.design, study.forms
     shapes = list(terms.shapes) if asks_change else []
     levels = [] if shapes and options.difference == "change" else [LEVEL]
@@ -109,7 +110,8 @@ def weigh(study: Study, options: Options) -> Weighted:
         level_columns = columns[:: len(summaries)]
     else:
         level_columns = adjust(study, [LEVEL], extra, forms).features[:, 0]
-    precision = unit_precision(study, level_columns, forms.logged, basis, response)
+    measured = forms.logged[forms.is_measure[forms.logged]]  # a carrier is no noisy sample
+    precision = unit_precision(study, level_columns, measured, basis, response)
     if np.ptp(precision):
         columns *= precision
         basis = basis.mapped(precision.__mul__)

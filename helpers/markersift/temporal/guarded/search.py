@@ -18,10 +18,16 @@ from markersift.temporal.published.search import NONE
 from markersift.temporal.trace import Trace
 
 MARGIN = 1e-9  # ties count against a feature, whatever the rounding
-# Shares of the level: for joining the short list, and for a later pick from it or from everyone.
+# Shares of the level. Joining the short list takes a little more than the first pick does, since
+# the list's members then face a lower bar. A later pick comes from that list or from everyone.
 LISTING_SHARE, SHORT_LIST_SHARE, EVERYONE_SHARE = 0.8, 0.9, 0.2
-NEAR_MISS = 2.2  # standard errors by which a feature may fall short of the list
+# Standard errors by which a feature may fall short of the list, and still compete under permuted
+# residuals. Without such near misses, the list's own luck would pass for evidence.
+NEAR_MISS = 2.2
 STAYS = 0.1  # a pick goes if later ones take its p-value above this
+BEYOND_THRESHOLD = 10  # permuted maxima are expected there; fewer would leave it to the seed
+PICKS_PER_THRESHOLD = 6  # one more pick among so many hardly moves the permutation threshold
+ALSO_DIFFERS = 0.005  # the weaker of a pick's level and change is named too if its p is below this
 # A later pick must be associated on its own. Between classes that needs a stricter level, since
 # any feature that shares a marker's noise helps to tell them apart without being a marker.
 OWN_LEVEL, OWN_LEVEL_FOR_CLASSES = 0.05, 0.001
@@ -88,7 +94,7 @@ class GuardedSearch:
         self._all_forms = _with_stronger_forms_first(weigh(study.without_copies(), options))
         self.weighted = weighted = _first_forms(self._all_forms)
         self.options, self.level = options, options.as_used()["alpha"]
-        self._permutations = math.ceil(10 / self.level) - 1
+        self._permutations = math.ceil(BEYOND_THRESHOLD / self.level) - 1
         self._width, self._everyone = len(weighted.summaries), np.arange(len(weighted.columns))
         self._picks: list[Pick] = []
         self._dropped: list[int] = []
@@ -210,8 +216,7 @@ class GuardedSearch:
             step, among, scores = self._short_list_step(question)
             threshold = permutation_threshold(self._null(step, scores.max(), level), level)
             if self._admit(question, scores, among, threshold):
-                # One more pick among many hardly moves the threshold, so it serves for several.
-                for _ in range(len(self._picks) // 6):
+                for _ in range(len(self._picks) // PICKS_PER_THRESHOLD):
                     again = replace(step, picks=self._columns)
                     scores = again.scores(np.isin(among, self._short_lists[question])[:, None])
                     if not self._admit(question, scores, among, threshold):
@@ -325,7 +330,6 @@ class GuardedSearch:
         for feature, _ in self.terms:
             log_p = self._first.tests(shares[feature]).log_p()
             best = {name: log_p[own].min() + math.log(own.sum()) for name, own in kinds.items()}
-            # The weaker of the two counts too if it has p < 0.005.
-            enough = max(min(best.values()), math.log(0.005))
+            enough = max(min(best.values()), math.log(ALSO_DIFFERS))
             labels[feature] = " and ".join(name for name in best if best[name] <= enough)
         return labels

@@ -1,0 +1,71 @@
+"""A study as the default methods see it. The published methods take it as it is."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from markersift.core.basis import Basis
+from markersift.core.checks import finite_matrix
+from markersift.core.forms import Forms, extreme_cells
+from markersift.core.study import MOST_NUMBERED_CLASSES, Study
+
+
+def for_defaults(study: Study) -> Study:
+    """The study without its extreme targets, and with its forced columns in their forms."""
+    return in_forced_forms(without_extreme_targets(study))
+
+
+def extreme_targets(study: Study) -> np.ndarray:
+    """For each row, whether its target is a plain number and a lone extreme value."""
+    is_varied = study.y.nunique() > MOST_NUMBERED_CLASSES
+    if not (study.recipe.draw_in and is_varied and study.outcome.kind == "numeric"):
+        return np.zeros(len(study.X), dtype=bool)
+    is_lone = extreme_cells(study.design.unit_target[:, None], lone=True)
+    return is_lone[study.design.unit_of_row, 0]
+
+
+def without_extreme_targets(study: Study) -> Study:
+    """The study without those rows. One of them could make a finding alone."""
+    is_extreme = extreme_targets(study)
+    return study.take(np.flatnonzero(~is_extreme)) if is_extreme.any() else study
+
+
+def in_forced_forms(study: Study) -> Study:
+    """The study with each forced number in the form that explains more of the target.
+
+    A slip or a skew in a confounder would leave part of its effect to pass for a marker's.
+    """
+    names = [name for name in study.forced if name not in study.levels]
+    if not names:
+        return study
+    values = finite_matrix(study.X[names])
+    forms, ones = study.learn_forms(values), np.ones((len(values), 1))
+    columns = forms.read(values).T
+    Basis.spanning(ones.T).project_out(columns)
+    explained = ((columns @ study.outcome.response(study.design.target, ones)) ** 2).sum(axis=1)
+    chosen = forms.take(forms.strongest(explained))
+    chosen = chosen.take(chosen.changing)
+    if not len(chosen):
+        return study
+    places = np.array([study.forced.index(names[source]) for source in chosen.source])
+    return study.with_forced_forms(replace(chosen, source=places))
+
+
+def formed_values(study: Study, forms: Forms) -> np.ndarray:
+    """A new rows x `forms` array of the candidates, to learn from.
+
+    Within a pair or a subject, even a value that is drawn in is far from the others. So there a
+    lone extreme value gets the mean of those others.
+    """
+    design, gaps, changing = study.design, study.feature_gaps, forms.changing
+    formed = forms.read(study.values, gaps)
+    if (design.within or design.repeated) and study.recipe.draw_in and len(changing):
+        sources = forms.source[changing]
+        own_gaps = None if gaps is None else gaps[:, sources]
+        is_lone = extreme_cells(study.values[:, sources], own_gaps, lone=True)
+        columns = pd.DataFrame(formed[:, changing])
+        owners = design.blocks if design.within else design.subjects
+        others = columns.mask(is_lone).groupby(owners).transform("mean").fillna(columns)
+        formed[:, changing] = columns.mask(is_lone, others)
+    return formed
