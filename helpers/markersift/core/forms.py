@@ -14,7 +14,6 @@ from markersift.core.tails import FEWEST_VALUES, Tail, normal_score
 
 MEASURED, LOG, LIMITED = "as measured", "log", "limited"
 LEAST_SKEW = 0.3  # with a smaller SD of the log, values and their logs correlate above 0.97
-ORIGIN_MARGIN = 0.05  # of their distance from the middle, the lowest values lie above the origin
 PART_CELLS = 200_000  # are handled at a time, which spares a copy of a large table
 
 
@@ -186,15 +185,14 @@ def _set_limits(first: Forms, second: Forms, columns: np.ndarray, upper: Tail) -
 
 
 def _set_logs(second: Forms, columns: np.ndarray, upper: Tail, is_skewed: np.ndarray) -> None:
-    """A value near the origin would have a vast logarithm, so both keep their distance."""
+    """A value near the origin would have a vast logarithm, so it counts as the expected lowest."""
     lowest = -upper.mirrored().runners_up
-    margin = ORIGIN_MARGIN * (upper.middle - lowest)
-    origin = np.minimum(upper.origin, lowest - margin)
+    origin = np.minimum(upper.origin, lowest)
     expected = (upper.middle - origin) * np.exp(upper.skew * normal_score(1, upper.count))
     skewed = columns[is_skewed]
     second.kind[skewed] = LOG
     second.origin[skewed] = origin[is_skewed]
-    second.low[skewed] = (origin + np.maximum(expected, margin / 2))[is_skewed]
+    second.low[skewed] = (origin + expected)[is_skewed]
 
 
 def _set_fills(forms: Forms, columns: np.ndarray, ordered: np.ndarray) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from markersift.core.algebra import kernel
 
-MOST_KNOTS = 20
+MOST_KNOTS = 20  # more distinct times are no schedule of visits
 ROWS_PER_KNOT = 5  # when times are too many, or too rarely repeated, for a knot each
 BLOCK_CELLS = 65_536  # a block of this many numbers stays in the processor's cache
 LEVEL = "level"

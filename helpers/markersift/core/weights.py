@@ -18,7 +18,6 @@ LEAST_PRECISION = 0.1  # even a failed sample keeps some say
 MOST_PRECISION = 2.0  # a quiet sample must not decide a test alone
 MOST_ROUNDS = 3  # noisy samples set each feature's scale, which hides part of their noise
 SETTLED = 0.08  # a round that moves the log precisions by less is the last
-LEAST_RIDGE = 0.02  # keeps a sample that nearly repeats another from looking free of noise
 NOISY_LEVEL = 0.05  # the chance of weighing down any one of equally noisy samples on its own
 GROUP_ERRORS = 2.5  # standard errors by which the groups' noise must differ to count
 OUTER_SHARE = 1 / 3  # of the units, those furthest out in a number, are one such group
@@ -117,8 +116,7 @@ def _precision_once(columns: np.ndarray, basis: Basis) -> np.ndarray:
 def _unpredicted(columns: np.ndarray, basis: Basis) -> np.ndarray:
     """Each unit's variance given all other units, by a ridge regression that leaves it out."""
     count, units = columns.shape
-    crowding = basis.df / count
-    ridge = (LEAST_RIDGE + min(crowding, crowding**2)) / crowding
+    ridge = min(basis.df / count, 1)  # the fewer features, the more the regression would overfit
     # Both give the units' leverages in that regression; the smaller matrix is inverted.
     if count < units:
         inverse = np.linalg.inv(columns @ columns.T + ridge * np.eye(count))

@@ -17,13 +17,12 @@ LARGE_STUDY = 2000  # units, whose one curve is steady
 # A panel may have so much more error than the largest, as a share of the geometric mean of what
 # the predictor explains and what it leaves.
 TOLERANCE = 0.008
-LEAST_TOLERANCE = (
-    0.3  # of one useless term's worth; a smaller difference is lost in the outcome's noise
-)
+# It may always have this much of one useless term's worth, which is lost in the outcome's noise.
+LEAST_TOLERANCE = 0.3
 # The curve that is fitted is smooth. Where a few causes give a sharp bend, the measured distance
 # must also come this near its floor: a share of that floor, and so many tolerances.
 FLOOR_MARGIN, BEND_TOLERANCES = 0.5, 3
-# Out-of-fold gains alone pass a fifth of all noise, so a permutation test must agree. Each pair is
+# Out-of-fold gains alone often pass noise, so a permutation test must agree. Each pair is
 # a least gain, in what one useless term is worth, and the highest p-value that goes with it.
 EVIDENCE = ((0, 0.05), (15, 0.25))
 PERMUTATIONS = 199

@@ -10,7 +10,6 @@ from markersift.subsets.criteria import log_choose
 from markersift.subsets.problem import Subset, SubsetProblem
 
 LOG_LEVEL = math.log(0.05)  # the accepted chance that a check passes a useless variable
-SUSPECT_SHARE = 0.5  # a term that keeps less of its evidence on ranks must pass Bonferroni's bound
 
 
 def _log_p(problem: SubsetProblem, model: Subset, columns: int, gain: float, loss: float) -> float:
@@ -58,16 +57,14 @@ def _unsupported_term(problem: SubsetProblem, model: Subset) -> int | None:
     z, owners = problem.z[problem.rows(model)], np.repeat(model, problem.width[list(model)])
     dual = np.linalg.solve(z @ z.T, z)  # each row is orthogonal to the model's other columns
     residuals = problem.response - (dual @ problem.response) @ z
-    loss, chances = residuals @ residuals, {}
+    chances = {}
     for term in _may_leave(problem, model):
         own = np.linalg.qr(dual[owners == term].T)[0]
         link = problem.response @ own
         scores = _normal_scores(residuals + own @ link)
         left = problem.basis.residuals(scores) - (dual @ scores) @ z
         by_ranks = _log_p(problem, model, len(link), np.sum((scores @ own) ** 2), left @ left)
-        is_suspect = by_ranks > _log_p(problem, model, len(link), link @ link, loss) * SUSPECT_SHARE
-        ways = math.log(problem.count) if is_suspect else _log_ways(problem, model, 1)
-        chances[term] = by_ranks + ways
+        chances[term] = by_ranks + _log_ways(problem, model, 1)
     worst = max(chances, key=chances.__getitem__)
     return worst if chances[worst] > LOG_LEVEL else None
 

@@ -23,12 +23,12 @@ from markersift.temporal.final_fit import fit_signature
 from markersift.temporal.options import Options, open_study
 from markersift.temporal.selection import select_sets
 
-BAGS = 25
+BAGS = 25  # give a frequency to within 0.1
 # Larger subsamples overlap so much that the published search finds noise in nearly all of them.
 # The guard rules that out, and needs the samples.
 PUBLISHED_SHARE, GUARDED_SHARE = 2 / 3, 0.8
-LEVEL = 0.05
-STABLE = 0.5
+LEVEL = 0.05  # the chance that any feature is stable when nothing matters
+STABLE = 0.5  # of the subsamples: a stable set is selected more often than not
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
