@@ -22,7 +22,7 @@ def extreme_values(study: Study, features: Iterable[Any]) -> pd.DataFrame:
     """
     names = [name for name in dict.fromkeys(features) if name not in study.levels]
     values, gaps = Coding().encode(study.X, names), study.gaps(names)
-    forms = study.learn_forms(values, gaps).take(np.arange(len(names)))
+    forms = study.first_forms(names)
     is_limited = (values < forms.low) | (values > forms.high)
     rows, columns = np.nonzero(is_limited & extreme_cells(values, gaps))
     value = values[rows, columns]

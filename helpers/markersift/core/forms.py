@@ -170,7 +170,8 @@ def _sorted_columns(
                 assert gaps is not None
                 ordered[gaps.T[columns]] = np.inf  # sorts last
             ordered.sort(axis=1)
-            yield columns, ordered[:, :count]
+            # Averages over a few neighbours in order are faster with each rank contiguous.
+            yield columns, np.asfortranarray(ordered[:, :count])
 
 
 def _set_limits(first: Forms, second: Forms, columns: np.ndarray, upper: Tail) -> None:

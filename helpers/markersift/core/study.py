@@ -127,6 +127,15 @@ class Study:
         """How the default methods read the candidates. The published ones read `values`."""
         return self.learn_forms(self.values, self.feature_gaps)
 
+    def first_forms(self, names: list[Any]) -> Forms:
+        """How these numeric columns are read as measured, each from its place in `names`."""
+        if "forms" in vars(self):  # learning them again would slow a predictor by a fifth
+            places = self.features.get_indexer(pd.Index(names, tupleize_cols=False))
+            if (places >= 0).all():
+                return self.forms.for_terms(places)
+        forms = self.learn_forms(finite_matrix(self.X[names]), self.gaps(names))
+        return forms.take(slice(len(names)))
+
     def with_forced_forms(self, forms: Forms) -> "Study":
         """The study with some forced columns read in these forms."""
         return self._derive(self.design, forced_forms=forms)

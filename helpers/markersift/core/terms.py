@@ -45,7 +45,9 @@ class Coding:
 
     def sources(self, variables: list[Any]) -> list[Any]:
         """The table's columns that these variables are made from."""
-        return list(dict.fromkeys(s for v in variables for s in self.products.get(v, [v])))
+        if self.products:
+            variables = [source for v in variables for source in self.products.get(v, [v])]
+        return list(dict.fromkeys(variables))
 
     def labels(self, variable: Any) -> list[Any]:
         """The names of a variable's columns."""

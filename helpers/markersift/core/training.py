@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def drawn_in_values(study: Study, names: list[Any]) -> np.ndarray:
     """rows x `names`. A mean that held an extreme value would give that value away."""
     values, gaps = Coding().encode(study.X, names), study.gaps(names)
-    return study.learn_forms(values, gaps).take(slice(len(names))).read(values, gaps)
+    return study.first_forms(names).read(values, gaps)
 
 
 def training_summary(model: "Model", study: Study) -> dict[str, Any]:
