@@ -48,6 +48,8 @@ DESIGNS = {
     "200 x 20": partial(u.extreme_sample, rows=200, features=20),
     "300 x 100": partial(u.extreme_sample, rows=300, features=100),
     "Two of them": partial(u.extreme_sample, samples=2),
+    "Four, in 100 x 30": partial(u.extreme_sample, rows=100, samples=4),
+    "Four, in 60 x 500": partial(u.extreme_sample, rows=60, features=500, samples=4),
     "One, beside a cause": partial(u.extreme_sample, cause=1),
     "A small class three times as noisy": u.noisy_class,
     "The same with three features": partial(u.noisy_class, features=3),
@@ -66,6 +68,7 @@ NOISE = {
     "Survival": partial(u.noisy_site, features=200),
     "Courses": partial(d.courses, features=100),
     "An extreme sample": u.extreme_sample,
+    "Four of them": partial(u.extreme_sample, rows=60, features=500, samples=4),
     "A noisy small class": u.noisy_class,
 }
 

@@ -31,7 +31,13 @@ def test_half_of_a_tiny_study_is_not_a_rare_group(rng):
     assert 0 in ms.panel(1.0 * carriers, np.arange(8) < 4, size=1).selected
 
 
+def test_a_curve_that_rises_again_still_shows_its_first_fall():
+    sizes = np.arange(1, 31)
+    distances = 20 + 12 / sizes + 0.4 * sizes
+    assert 4 <= _first_close_size(distances, tolerance=1) <= 10
+
+
 def test_a_lucky_dip_late_in_the_curve_does_not_enlarge_the_panel():
     distances = np.full(30, 100.0)
     distances[[0, 24]] = 102, 90
-    assert _first_close_size(distances, tolerance=1) <= 5
+    assert _first_close_size(distances, tolerance=1) <= 10

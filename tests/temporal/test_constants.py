@@ -29,7 +29,8 @@ def precision(values, *forced):
     columns = np.ascontiguousarray(values.T)
     basis.project_out(columns)
     study = as_study(values, classes == 1)
-    return unit_precision(study, columns, np.arange(len(columns)), basis, 1.0 * classes[None])
+    among, response = np.arange(len(columns)), 1.0 * classes[None]
+    return unit_precision(study, columns, among, basis, response, np.zeros(rows))
 
 
 def test_noisy_samples_are_weighed_by_their_true_noise(rng):

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import markersift as ms
+from markersift.core.defaults import extreme_targets
 from markersift.core.roles import as_study
+from markersift.prediction.problem import Problem
 from markersift.temporal.guarded.moderation import in_common_unit
 from markersift.temporal.guarded.questions import weigh
 from markersift.temporal.options import open_study
@@ -109,6 +111,43 @@ def test_a_marker_is_found(untidy, design, method):
 @pytest.mark.parametrize("design", ["extreme_sample", "noisy_class", "noisy_site", "replicates"])
 def test_nothing_is_found_where_there_is_nothing(untidy, design, method):
     assert share_of_runs(getattr(untidy, design), method, lambda got, _: bool(got), 50) <= 0.2
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_few_failed_samples_are_no_tail_that_carries_a_signal(untidy, method):
+    design = partial(untidy.extreme_sample, rows=60, features=500, samples=4)
+    assert share_of_runs(design, method, lambda got, _: bool(got), 30) <= 0.2
+
+
+@pytest.mark.parametrize("method", [ms.ses, ms.farms, ms.panel, ms.predictor])
+def test_failed_samples_with_extreme_targets_do_not_bend_the_fit(untidy, method):
+    rng = np.random.default_rng(0)
+    study, _ = untidy.extreme_sample(rng, rows=100, samples=4, cause=1)
+    new = rng.normal(size=(500, 30))
+    assert np.mean((method(**study).predict(new) - new[:, 0]) ** 2) < 0.15
+
+
+def test_a_tail_of_the_target_stays_if_its_samples_are_sound():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100, 30)), rng.normal(size=100)
+    X[:4, :10] += 10
+    y[:4] += 10
+    assert not extreme_targets(as_study(X, y)).any()
+
+
+def test_a_failed_sample_has_the_least_weight_and_a_single_slip_costs_none():
+    X = np.random.default_rng(0).normal(size=(60, 8))
+    X[0, :3] = X[1, 7] = 50
+    precision = weigh(*open_study(X, np.arange(60) % 2)).precision
+    assert precision[0] == 0.1
+    assert precision[1] > 0.5
+
+
+def test_failed_samples_do_not_count_in_the_panels_held_out_error():
+    X = np.random.default_rng(0).normal(size=(60, 20))
+    X[0] *= 30
+    problem = Problem(as_study(X, np.arange(60) % 2), seed=0)
+    assert problem.held_out_squares(np.ones((6, 1, 60))) == 59
 
 
 @pytest.mark.parametrize("method", ["ses", "farms"])

@@ -9,6 +9,10 @@ from markersift.core.basis import Basis
 from markersift.core.checks import finite_matrix
 from markersift.core.forms import Forms, extreme_cells
 from markersift.core.study import MOST_NUMBERED_CLASSES, Study
+from markersift.core.tails import Tail
+from markersift.core.weights import failed_units
+
+FAR_OUT = 4  # robust standard deviations; a failed sample with such a target would bend every fit
 
 
 def for_defaults(study: Study) -> Study:
@@ -17,12 +21,23 @@ def for_defaults(study: Study) -> Study:
 
 
 def extreme_targets(study: Study) -> np.ndarray:
-    """For each row, whether its target is a plain number and a lone extreme value."""
-    is_varied = study.y.nunique() > MOST_NUMBERED_CLASSES
+    """For each row, whether its target is a plain number that is too extreme to learn from.
+
+    That is a lone extreme value, or one that is far out in a sample whose assay has failed.
+    """
+    design, is_varied = study.design, study.y.nunique() > MOST_NUMBERED_CLASSES
     if not (study.recipe.draw_in and is_varied and study.outcome.kind == "numeric"):
         return np.zeros(len(study.X), dtype=bool)
-    is_lone = extreme_cells(study.design.unit_target[:, None], lone=True)
-    return is_lone[study.design.unit_of_row, 0]
+    target = Tail(np.sort(design.unit_target)[None])
+    is_far = np.abs(design.unit_target - target.middle) > FAR_OUT * target.spread
+    if not is_far.any():
+        return np.zeros(len(study.X), dtype=bool)
+    is_extreme = extreme_cells(design.unit_target[:, None], lone=True)[:, 0]
+    if (is_far & ~is_extreme).any():
+        forms = study.learn_forms(study.numbers, study.feature_gaps)
+        failed_share = forms.failed_share(study.numbers, study.feature_gaps)
+        is_extreme |= is_far & failed_units(design, failed_share)
+    return is_extreme[design.unit_of_row]
 
 
 def without_extreme_targets(study: Study) -> Study:

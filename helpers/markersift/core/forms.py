@@ -14,6 +14,7 @@ from markersift.core.tails import FEWEST_VALUES, Tail, normal_score
 
 MEASURED, LOG, LIMITED = "as measured", "log", "limited"
 LEAST_SKEW = 0.3  # with a smaller SD of the log, values and their logs correlate above 0.97
+FEWEST_FAILED = 2  # extreme values in a row; a single one is a slip, and spoils no other
 PART_CELLS = 200_000  # are handled at a time, which spares a copy of a large table
 
 
@@ -130,6 +131,17 @@ class Forms:
         second = self.calmest
         first = np.arange(len(second))
         return np.where(strengths[second] > strengths[first] * (1 + 1e-9), second, first)
+
+    def failed_share(self, values: np.ndarray, gaps: np.ndarray | None) -> np.ndarray:
+        """For each row of `values`, the share of its measurements that are lone extreme values.
+
+        What several rows have in common is a tail, and counts against none of them.
+        """
+        columns = self.changed_columns
+        own_gaps = None if gaps is None else gaps[:, columns]
+        lone = extreme_cells(values[:, columns], own_gaps, lone=True).sum(axis=1)
+        measurements = max(self.is_measure[: values.shape[1]].sum(), 1)
+        return np.where(lone >= FEWEST_FAILED, lone / measurements, 0)
 
     def read(self, values: np.ndarray, gaps: np.ndarray | None = None) -> np.ndarray:
         """A new rows x forms array, from rows x columns `values`. Each form is contiguous."""

@@ -10,11 +10,12 @@ from scipy import special
 
 from markersift.core.algebra import orthonormal
 from markersift.core.basis import Basis
-from markersift.core.design import renumber
+from markersift.core.design import Design, renumber
 from markersift.core.study import Study
 
 MOST_JUDGED = 500  # features; so many give a sample's noise to 3%
 LEAST_PRECISION = 0.1  # even a failed sample keeps some say
+FAILED_SHARE = 0.1  # of a sample's values are extreme only if it is at least three times as noisy
 MOST_PRECISION = 2.0  # a quiet sample must not decide a test alone
 MOST_ROUNDS = 3  # noisy samples set each feature's scale, which hides part of their noise
 SETTLED = 0.08  # a round that moves the log precisions by less is the last
@@ -30,11 +31,12 @@ def unit_precision(
     among: np.ndarray,
     basis: Basis,
     response: np.ndarray,
+    failed_share: np.ndarray,
 ) -> np.ndarray:
     """For each unit, the inverse of its noise's standard deviation; all 1 if none stands out.
 
     `columns` is features x units, beyond the `basis` and of length 1 or 0. Noise is judged on the
-    rows `among`.
+    rows `among`. `failed_share` is that of `Forms`, for each of the study's rows.
     """
     design = study.design
     first_unit = design.ranks[design.units].argmin()
@@ -55,7 +57,16 @@ def unit_precision(
     precision = by_group(np.ones(basis.units))
     precision = by_group(_by_sample(precision, judged, basis))
     precision /= np.median(precision)
+    # Drawing in hides most of a failed sample's noise, yet where a few of them happen to err
+    # alike, their values are a tail and stay.
+    precision[failed_units(design, failed_share)] = LEAST_PRECISION
     return precision.clip(LEAST_PRECISION, MOST_PRECISION).round(3)
+
+
+def failed_units(design: Design, failed_share: np.ndarray) -> np.ndarray:
+    """For each unit, whether so many of its values are extreme that its assay must have failed."""
+    rows = np.bincount(design.unit_of_row)
+    return np.bincount(design.unit_of_row, failed_share) / rows >= FAILED_SHARE
 
 
 def _group_precision(columns: np.ndarray, basis: Basis, groups: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from markersift.core.study import Study
 from markersift.core.tails import FEWEST_PEOPLE, MOST_LONE
 from markersift.core.terms import Rows, Terms
 from markersift.core.timing import LEVEL
+from markersift.core.weights import failed_units
 from markersift.evidence.resampling import study_folds, unit_folds
 from markersift.prediction.calibration import regression_calibration, softmax_calibration
 
@@ -57,6 +58,8 @@ class Problem:
         if len(np.unique(people)) < FEWEST_TO_CALL_RARE:
             self.people[:] = FEWEST_PEOPLE
         self._standardise(self._centre(terms))
+        failed_share = self.forms.failed_share(study.values, study.feature_gaps)
+        self.is_sound = ~failed_units(design, failed_share)
 
         if study.outcome.categorical:  # contrasts that treat all classes alike
             self.contrasts = linalg.helmert(len(study.outcome.contrasts()) + 1)
@@ -134,7 +137,8 @@ class Problem:
         return np.einsum("...fou,fu->...ou", predicted, ~self.training)
 
     def held_out_squares(self, errors: np.ndarray) -> np.ndarray:
-        return np.square(self.out_of_fold(errors)).sum(axis=(-2, -1))
+        """The sums of squares out of fold, without failed samples, which would decide them."""
+        return np.square(self.out_of_fold(errors) * self.is_sound).sum(axis=(-2, -1))
 
     def may_keep(self, solution: Solution) -> np.ndarray:
         """For each column, whether a model may hold its weight."""

@@ -24,7 +24,7 @@ LEAST_TOLERANCE = 0.3
 FLOOR_MARGIN, BEND_TOLERANCES = 0.5, 3
 # Out-of-fold gains alone often pass noise, so a permutation test must agree. Each pair is
 # a least gain, in what one useless term is worth, and the highest p-value that goes with it.
-EVIDENCE = ((0, 0.05), (15, 0.25))
+EVIDENCE = ((0, 0.05), (8, 0.1), (15, 0.25))
 PERMUTATIONS = 199
 
 
@@ -80,7 +80,9 @@ def _first_close_size(distances: np.ndarray, tolerance: float) -> int:
     sizes = np.arange(1, len(distances) + 1)
     if len(sizes) == 1:
         return 1
-    slope = np.polyfit(1 / sizes, distances, 1, w=1 / (distances + tolerance))[0]
+    # Where large panels overfit, the distance rises again, which would hide its first fall.
+    least_so_far = np.minimum.accumulate(distances)
+    slope = np.polyfit(1 / sizes, least_so_far, 1, w=1 / (least_so_far + tolerance))[0]
     excess = max(slope, 0) * (1 / sizes - 1 / sizes[-1])
     past_bend = distances <= distances.min() * (1 + FLOOR_MARGIN) + BEND_TOLERANCES * tolerance
     smooth_size = sizes[np.argmax(excess <= tolerance)]

@@ -27,6 +27,7 @@ class Candidates(NamedTuple):
     owners: np.ndarray  # each column's term
     parents: np.ndarray  # terms x 2: the main effects that a product needs, or -1
     forms: Forms | None = None  # of each column, if they are not all as they were given
+    failed_share: np.ndarray | None = None  # of each row's values, which those forms draw in
 
     @classmethod
     def of(cls, study: Study, products: Products) -> "Candidates":
@@ -62,7 +63,8 @@ class Candidates(NamedTuple):
             chosen = forms.take(forms.strongest(_explained(study, unit_columns(forms))))
         else:
             chosen = forms.take(forms.calmest)
-        return self._replace(matrix=unit_columns(chosen), forms=chosen)
+        failed_share = forms.failed_share(values, gaps)
+        return self._replace(matrix=unit_columns(chosen), forms=chosen, failed_share=failed_share)
 
     def forms_of(self, terms: tuple[int, ...]) -> Forms | None:
         """The forms for a model of these terms, which are in ascending order."""

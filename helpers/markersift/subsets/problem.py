@@ -118,12 +118,13 @@ class SubsetProblem:
     @cached_property
     def precision(self) -> np.ndarray:
         """For each unit, the inverse of its noise in the measured variables. Carriers have none."""
-        forms = self.candidates.forms
-        if forms is None:
+        forms, failed_share = self.candidates.forms, self.candidates.failed_share
+        if forms is None or failed_share is None:
             return np.ones(self.n)
         measured_terms = self.candidates.owners[forms.is_measure]
         measured = np.flatnonzero(np.isin(self.owners, measured_terms))
-        return unit_precision(self.study, self.z, measured, self.basis, self.response[None])
+        response = self.response[None]
+        return unit_precision(self.study, self.z, measured, self.basis, response, failed_share)
 
     def _aliases(self) -> dict[int, list[int]]:
         """The later terms that are an earlier one on another scale; any model fits the same."""

@@ -111,7 +111,8 @@ def weigh(study: Study, options: Options) -> Weighted:
     else:
         level_columns = adjust(study, [LEVEL], extra, forms).features[:, 0]
     measured = forms.logged[forms.is_measure[forms.logged]]  # a carrier is no noisy sample
-    precision = unit_precision(study, level_columns, measured, basis, response)
+    failed_share = forms.failed_share(study.values, study.feature_gaps)
+    precision = unit_precision(study, level_columns, measured, basis, response, failed_share)
     if np.ptp(precision):
         columns *= precision
         basis = basis.mapped(precision.__mul__)
