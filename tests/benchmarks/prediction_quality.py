@@ -23,12 +23,12 @@ from markersift.temporal.simulation import SCENARIOS
 SIZES = ["all", "auto", 5, 10, 20]
 # The means that docs/prediction.md gives, for each of SIZES, and how much another seed moves them.
 DOCUMENTED = {
-    "relative error": [0.294, 0.303, 0.340, 0.306, 0.290],
-    "C-index": [0.715, 0.705, 0.697, 0.712, 0.707],
+    "relative error": [0.293, 0.297, 0.328, 0.304, 0.293],
+    "C-index": [0.716, 0.713, 0.697, 0.706, 0.719],
 }
 SEED_ERROR = 0.003
 GENES_LEAD = 0.13  # the predictor's mean relative error is so much below the lasso's
-MOST_ERROR_ON_NOISE = 1.07
+MOST_ERROR_ON_NOISE = 1.05
 SELECTORS = {"baseline": baseline, "ours": partial(panel_models, sizes=SIZES)}
 
 

@@ -1,10 +1,14 @@
 """Skew, extreme values, units and shares, from the file to the saved model."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import markersift as ms
+from markersift.batch.cli import app
 from markersift.data.scales import detect_scale
 
 
@@ -176,3 +180,16 @@ def test_two_centred_cohorts_are_told_apart(load):
     model = ms.panel(load(first), size=3).model
     assert ms.validate(model, load(first, like=model)).is_training
     assert not ms.validate(model, load(second, like=model)).is_training
+
+
+@pytest.mark.parametrize("notebook", ["biomarker_panel", "farms_hiv"])
+def test_a_slip_in_a_marker_or_the_target_does_not_decide_a_reports_scores(notebook, tmp_path):
+    table = clinical().drop(columns="status")
+    table["score"] = table["lab0"] + np.random.default_rng(1).normal(0, 2.5, 100)
+    table.loc[3, "lab0"] *= 100
+    table.loc[4, "score"] *= 100
+    table.to_csv(tmp_path / "study.csv", index=False)
+    words = ["run", notebook, "-p", "data", tmp_path / "study.csv", "-p", "target", "score"]
+    output = CliRunner().invoke(app, list(map(str, [*words, "--out", tmp_path / "out"]))).output
+    assert "sample S4" in output and "sample S3" in output
+    assert float(re.search(r"R² (\S+) ", output)[1]) > 0.6

@@ -20,6 +20,22 @@ def for_defaults(study: Study) -> Study:
     return in_forced_forms(without_extreme_targets(study))
 
 
+def for_scoring(study: Study) -> Study:
+    """The study for a report's cross-validation, where one squared error could decide a score.
+
+    With a numeric target, extreme targets are left out, and extreme values are drawn in.
+    """
+    if study.outcome.kind != "numeric":
+        return study
+    study = without_extreme_targets(study)
+    names = [name for name in study.X.columns if name not in study.levels]
+    forms = study.first_forms(names)
+    if not len(forms.changed_columns):
+        return study
+    drawn_in = np.clip(finite_matrix(study.X[names]), forms.low, forms.high)
+    return study.with_columns(pd.DataFrame(drawn_in, study.X.index, names))
+
+
 def extreme_targets(study: Study) -> np.ndarray:
     """For each row, whether its target is a plain number that is too extreme to learn from.
 

@@ -10,7 +10,7 @@ from markersift.core.defaults import extreme_targets, without_extreme_targets
 from markersift.core.forms import extreme_cells
 from markersift.core.study import Study
 from markersift.core.terms import Coding
-from markersift.core.wording import significant
+from markersift.core.wording import listed, significant
 
 MOST_NAMED = 3  # in a finding; the table of the preparation has more
 
@@ -52,18 +52,20 @@ def describe_values(extremes: pd.DataFrame) -> list[str]:
 
 
 def describe_targets(study: Study) -> list[str]:
-    """A sentence for each extreme value of the target."""
+    """A sentence that names the extreme values of the target, if there are any."""
     is_extreme = extreme_targets(study)
     if not is_extreme.any():
         return []
     unit, extreme = "sample", study.y[is_extreme]
     if study.design.by_subject and study.subject is not None:
         unit, extreme = "subject", extreme.groupby(study.subject[is_extreme]).first()
+    cells = listed(f"{significant(value)} in {unit} {label}" for label, value in extreme.items())
+    values, left_out = "value", f"that {unit} is"
+    if len(extreme) > 1:
+        values, left_out = "values", f"those {len(extreme)} {unit}s are"
     return [
-        f"{study.outcome.name} has the extreme value {significant(value)} in {unit} {label}, "
-        f"where {significant(study.y.median())} is typical; that {unit} is left out of the "
-        "tests and fits."
-        for label, value in extreme.items()
+        f"{study.outcome.name} has the extreme {values} {cells}, where "
+        f"{significant(study.y.median())} is typical; {left_out} left out."
     ]
 
 

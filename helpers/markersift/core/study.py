@@ -136,6 +136,11 @@ class Study:
         forms = self.learn_forms(finite_matrix(self.X[names]), self.gaps(names))
         return forms.take(slice(len(names)))
 
+    def with_columns(self, columns: pd.DataFrame) -> "Study":
+        """The study with other values in some of its columns."""
+        both = pd.concat([columns, self.X.drop(columns=columns.columns)], axis=1)
+        return self._derive(self.design, X=both[self.X.columns])
+
     def with_forced_forms(self, forms: Forms) -> "Study":
         """The study with some forced columns read in these forms."""
         return self._derive(self.design, forced_forms=forms)

@@ -9,6 +9,8 @@ from matplotlib.figure import Figure
 
 from markersift.plots.style import axes, clear_keys, dots
 
+ROOM_BELOW = 0.2  # of AUC, R² or C-index, under our own lowest score
+
 
 def components(points: pd.DataFrame, colours: list[pd.Series], named: pd.Index) -> Figure:
     """The samples on two components, once for each way to colour them."""
@@ -51,6 +53,10 @@ def against_size(paths: pd.DataFrame, chosen: pd.DataFrame, size: int) -> Axes:
     if size:
         ax.vlines(size, panel.low, panel.high, "C0")
         ax.plot(size, panel.estimate, "o", color="C0", label="this report's panel")
+    # One odd value can ruin a rival's score, which must not flatten all the other lines.
+    ours = [panel.low, *chosen.loc[["panel", "predictor", "no markers"], "estimate"]]
+    if ax.get_ylim()[0] < (bottom := np.nanmin(ours) - ROOM_BELOW):
+        ax.set_ylim(bottom, 1)
     ax.set(xscale="log", xlabel="features in the model", ylabel=f"held-out {score}")
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return ax

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from markersift.core.checks import InputError, find_names
+from markersift.core.defaults import without_extreme_targets
 from markersift.core.design import renumber
 from markersift.core.extremes import describe_targets
 from markersift.core.study import Study
@@ -211,6 +212,7 @@ def explained_away(study: Study, features: list[Any], **options: Any) -> pd.Data
     Such a column may be a confounder, or may be another face of the target, such as its stage.
     """
     found = []
+    study = without_extreme_targets(study)
     small, sheet = study.with_features(features), pd.DataFrame()
     if features and study.samples is not None:
         sheet, before = study.samples, independence_test(small, **options)["p_value"]

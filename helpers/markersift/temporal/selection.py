@@ -125,9 +125,9 @@ def _signature(study: Study, options: Options, *, single: bool = False) -> Signa
     model = fit_signature(study, found.terms, settings)
     small, notes = study.with_features(list(equivalents)), study.describe_copies()
     if options.guard:
-        notes += describe_extremes(small, equivalents)
+        notes += describe_extremes(study, equivalents)
         notes += study.describe_replicates() + _unused(options)
-        small = without_extreme_targets(small)
+        small = without_extreme_targets(study).with_features(list(equivalents))
     return Signature(
         model=model.for_study(study, "MMPC" if single else "SES", equivalents=equivalents),
         selected=list(equivalents),

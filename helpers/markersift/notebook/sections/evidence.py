@@ -6,6 +6,7 @@ import pandas as pd
 
 import markersift as ms
 from markersift.core import wording
+from markersift.core.defaults import for_scoring
 from markersift.core.study import Study
 from markersift.evidence import scores
 from markersift.notebook.report import Report
@@ -94,6 +95,8 @@ def _splits(study: Study) -> int:
 def prediction(report: Report, study: Study, options: dict, jobs: int) -> Comparison:
     """Cross-validation of the report's signature, the predictor and the rivals."""
     guarded = options.get("guard", True)
+    if guarded:
+        study = for_scoring(study)
     methods = {
         "signature": "ses" if guarded else "published_ses",
         "predictor": predictor_model,

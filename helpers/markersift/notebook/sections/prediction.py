@@ -9,6 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
 from markersift.core import wording
+from markersift.core.defaults import for_scoring
 from markersift.core.outcomes import Survival
 from markersift.core.study import Study
 from markersift.evidence import scores
@@ -65,6 +66,7 @@ def performance(
 ) -> dict[str, HeldOut]:
     """Cross-validate panels of each size and their rivals. The panel's choices are made afresh."""
     size, seed, threshold = (panel.model.settings[name] for name in ("size", "seed", "threshold"))
+    study = for_scoring(study)
     is_survival = isinstance(study.outcome, Survival)
     selectors: dict[str, Selector] = {
         "no markers": baseline,

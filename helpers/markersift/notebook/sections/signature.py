@@ -223,10 +223,11 @@ def methods(study: Study, result: Signature) -> str:
         "share a unit [3]. "
     )
     if study.recipe.draw_in:
-        text += "Lone extreme values of a feature were drawn in. "
+        early = ", also before cross-validation" if study.outcome.kind == "numeric" else ""
+        text += f"Lone extreme values of a feature were drawn in{early}. "
     if extreme_targets(study).any():
         left_out = wording.counted(extreme_targets(study).sum(), "sample")
-        text += f"For an extreme value of the target, {left_out} took no part in tests and fits. "
+        text += f"For an extreme value of the target, we left out {left_out}. "
     if len(study.forms) > len(study.features):
         text += (
             "Skewed and long-tailed features were tested both as measured and on a log scale or "

@@ -123,7 +123,7 @@ def design(report: Report, study: Study) -> None:
 
 def features(report: Report, study: Study, names: list[Any], which: str) -> None:
     """The figure `trajectories`: some features over time, by group or against the target."""
-    study = without_extreme_targets(study.with_features(names))
+    study = without_extreme_targets(study).with_features(names)
     logged = study.forms.logged
     values = pd.DataFrame(formed_values(study, study.forms.take(logged)), study.X.index)
     values.columns = [
