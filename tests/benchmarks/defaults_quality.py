@@ -20,6 +20,7 @@ from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
 import markersift as ms
+from markersift.core.checks import InputError
 from markersift.evidence.parallel import repeat
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "temporal"))
@@ -131,7 +132,10 @@ def colorectal():
 
 def false_taxa(change, profiles, rng):
     counts, target, true = u.taxa(rng, change, profiles)
-    study = load(counts, target)
+    try:
+        study = load(counts, target)
+    except InputError:  # a taxon that parts the classes may look like the target's origin
+        return 1, 0, True  # a needless question counts as wholly wrong
     table = ms.independence_test(study)
     listed = true[table.index[table["q_value"] < 0.05].str[1:].astype(int)]
     picks = true[[int(name[1:]) for name in ms.ses(study, seed=rng.integers(2**32)).selected]]

@@ -184,6 +184,16 @@ def test_the_answer_spares_the_same_number_elsewhere(load_table, answer, rng, lo
         load_table(table, loader, missing_codes="cpr=-1")
 
 
+def test_a_rare_minus_one_is_unknown_among_answers_and_a_loss_among_calls(load_table, answer, rng):
+    smoker = np.repeat([-1, 0, 1], [12, 50, 38])
+    table = noise(rng, smoker=rng.permutation(smoker))
+    assert answer("as in 'smoker'", table) == {"missing_codes": [-1]}
+    assert answer("as in 'smoker'", table, forced="smoker") == {"missing_codes": [-1]}
+    calls = {f"arm{number}": (-1) ** number * rng.permutation(smoker) for number in range(30)}
+    load_table(noise(rng, **calls))
+    load_table(noise(rng, change=rng.permutation(np.repeat([-1, 0, 1], [20, 55, 25]))))
+
+
 def test_everyday_numbers_are_no_codes(load_table, rng):
     columns = {}
     columns["call"] = rng.choice([-1, 0, 1], 1000, p=[0.8, 0.15, 0.05])

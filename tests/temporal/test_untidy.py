@@ -12,10 +12,13 @@ from scipy import stats
 import markersift as ms
 from markersift.core.defaults import extreme_targets
 from markersift.core.roles import as_study
+from markersift.evidence.crossvalidation import baseline
 from markersift.prediction.problem import Problem
+from markersift.prediction.rivals import elastic_net_models
 from markersift.temporal.guarded.moderation import in_common_unit
 from markersift.temporal.guarded.questions import weigh
 from markersift.temporal.options import open_study
+from markersift.temporal.rivals.lasso import lasso_models
 
 
 def listed(**study):
@@ -329,3 +332,20 @@ def test_a_forced_form_is_saved_and_the_baseline_has_it_too(untidy, tmp_path):
     np.testing.assert_allclose(model.predict(study["X"]), result.refit().fittedvalues)
     errors = ms.compare_temporal(**study, methods="ses").to_frame()["relative_error"]
     assert errors["ses"] > 0.97
+
+
+def test_the_bagged_model_reads_a_skewed_feature_as_it_was_fitted():
+    rng = np.random.default_rng(0)
+    X = np.exp(rng.normal(size=(200, 3)))
+    y = np.log(X[:, 0]) + rng.normal(0, 0.3, 200)
+    bagged = ms.bagged_ses(X, y, bags=1, share=1, permutations=0)
+    np.testing.assert_allclose(bagged.predict(X), ms.ses(X, y, guard=False).predict(X))
+
+
+@pytest.mark.parametrize("rival", [elastic_net_models, lasso_models])
+def test_a_rival_without_features_is_the_baseline_beside_a_skewed_forced_column(rival):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(200, 3))).assign(crp=np.exp(rng.normal(0, 1.5, 200)))
+    study = as_study(X, rng.exponential(1 / X["crp"]), event=np.ones(200), forced=["crp"])
+    ours, theirs = (model.predict(X) for model in (baseline(study), rival(study)[0]))
+    assert np.corrcoef(ours, theirs)[0, 1] > 0.99

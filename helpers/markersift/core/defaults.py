@@ -41,9 +41,10 @@ def extreme_targets(study: Study) -> np.ndarray:
 
     That is a lone extreme value, or one that is far out in a sample whose assay has failed.
     """
-    design, is_varied = study.design, study.y.nunique() > MOST_NUMBERED_CLASSES
+    is_varied = study.y.nunique() > MOST_NUMBERED_CLASSES
     if not (study.recipe.draw_in and is_varied and study.outcome.kind == "numeric"):
         return np.zeros(len(study.X), dtype=bool)
+    design = study.design
     target = Tail(np.sort(design.unit_target)[None])
     is_far = np.abs(design.unit_target - target.middle) > FAR_OUT * target.spread
     if not is_far.any():

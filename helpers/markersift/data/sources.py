@@ -89,9 +89,11 @@ def _read_plain(
         is_sample = [c.dtype.kind in "iuf" and not labels.is_id_name(n) for n, c in table.items()]
         table, symbols = turn_over(table, np.array(is_sample), record)
         if not request.model and request.roles.get("target") != "none":
+            target = request.roles.get("target")
+            lacks = f"has no column {target!r}, and " if target else ""
             raise InputError(
-                f"{files[0]} seems to have its features in rows. Give its sample sheet with "
-                "`samples`, or save it with a row for each sample."
+                f"{files[0]} {lacks}seems to have its features in rows. Give its sample sheet "
+                "with `samples`, or save it with a row for each sample."
             )
     else:
         table = index_by_sample(table, files[0], record, skip=request.maybe_features + request.ids)

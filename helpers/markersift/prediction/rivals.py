@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.linear_model import enet_path
 from sklearn.preprocessing import StandardScaler
 
+from markersift.core.defaults import in_forced_forms
 from markersift.core.model import Model
 from markersift.core.outcomes import Classes
 from markersift.core.study import Study
@@ -20,6 +21,7 @@ def elastic_net_models(study: Study, lasso_share: float = 0.5) -> list[Model]:
     Class indicators and martingale residuals are fitted by least squares, because scikit-learn
     has no Cox model, and its logistic regression would penalise the forced columns.
     """
+    study = in_forced_forms(study)  # as the baseline reads them, whose weights are the start
     start, outcome = baseline(study), study.outcome
     adjustment = start.terms.adjustment(Rows.of(study))
     values = start.terms.all_features(study, [LEVEL])[:, 0].T

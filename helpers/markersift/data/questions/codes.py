@@ -28,6 +28,10 @@ SMALLEST_APART = 7
 EXPECTED_IN_GAP = 5
 # The tail of a score thins out. It does not end with this many cells of -1.
 ABRUPT_END = 8
+# An unknown answer is this many times rarer than both yes and no.
+RARER = 2
+# Among calls, losses are that rare in about half of the columns. Among answers, in more than this.
+ANSWERS_SHARE = 2 / 3
 # Ties are the rule in a column with fewer values than this, and no sign of a code.
 FEWEST_VALUES = 10
 # A spike has this many times the ties of any value near it, which a favourite digit has not.
@@ -101,6 +105,8 @@ def _find_codes(table: pd.DataFrame, among: pd.Index, *, is_matrix: bool) -> dic
             found[code] = table.columns[holders].tolist()
         elif not _is_floor(code, values, len(holders), is_assay):
             places = _columns_with_code(code, values, np.intersect1d(holders, suspects), is_assay)
+            if code == -1 and not is_assay:
+                places = sorted({*places, *_unknown_answers(values, holders)})
             found[code] = table.columns[places].tolist()
     return found
 
@@ -168,6 +174,17 @@ def _is_odd_negative(code: float, kinds: np.ndarray, ties: np.ndarray) -> bool:
     if empty_steps * (last_code + first_value) / 2 >= EXPECTED_IN_GAP:
         return True
     return len(negative) == 1 and len(rest) >= FEWEST_VALUES and last_code >= ABRUPT_END
+
+
+def _unknown_answers(values: np.ndarray, holders: np.ndarray) -> list[int]:
+    """The columns of 0 and 1 in which -1 is rare, unless they are among calls of loss and gain."""
+    cells = values[:, holders]
+    unknown, no, yes = ((cells == value).sum(axis=0) for value in (-1, 0, 1))
+    is_three_valued = unknown + no + yes == np.isfinite(cells).sum(axis=0)
+    is_rare = is_three_valued & (RARER * unknown <= np.minimum(no, yes))
+    if is_rare.sum() <= ANSWERS_SHARE * is_three_valued.sum():
+        return []
+    return holders[is_rare & (unknown > 1)].tolist()
 
 
 def _is_spike(code: float, kinds: np.ndarray, ties: np.ndarray, level: float) -> bool:

@@ -172,10 +172,11 @@ def bagged_model(
 ) -> Model:
     """The mean model of the subsamples' published signatures, each fitted on all samples."""
     summaries = adjust(study.with_features([])).summaries
-    choices = _subsample(study, replace(options, guard=False), bags, share, jobs)
+    published = replace(options, guard=False)
+    choices = _subsample(study, published, bags, share, jobs)
     positions = [study.features.get_indexer(list(choice)).tolist() for choice in choices]
     signatures = [[(feature, s) for feature in each for s in summaries] for each in positions]
-    models = [fit_signature(study, picks, asdict(options)) for picks in signatures]
+    models = [fit_signature(study, picks, asdict(published)) for picks in signatures]
     used = sorted({pick for picks in signatures for pick in picks})
     terms = Terms.learn(study, study.features[[f for f, _ in used]], [s for _, s in used])
     adjusting = len(terms.adjustment_names)

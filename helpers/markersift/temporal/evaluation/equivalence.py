@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from markersift.core.checks import check_number
+from markersift.core.defaults import for_scoring
 from markersift.core.model import Model
 from markersift.core.study import Study
 from markersift.evidence.crossvalidation import cross_validate
@@ -102,7 +103,7 @@ def check_equivalence(
         for features in sets[1:]
     ]
     fit = partial(_fit_each, sets=[[], *terms], test=checked.test)
-    small = study.with_features(study.features[used])
+    small = (for_scoring(study) if checked.guard else study).with_features(study.features[used])
     held_out = cross_validate(small, {"sets": fit}, folds=folds, seed=checked.seed, jobs=jobs)[
         "sets"
     ]

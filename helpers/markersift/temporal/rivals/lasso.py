@@ -12,6 +12,7 @@ import numpy as np
 from scipy import optimize
 
 from markersift.core.algebra import orthonormal
+from markersift.core.defaults import in_forced_forms
 from markersift.core.model import Model
 from markersift.core.study import Study
 from markersift.core.terms import Rows, Terms
@@ -206,7 +207,7 @@ def _solver(study: Study, adjustment: np.ndarray) -> tuple[GroupFit | LinearFit,
 
 def lasso_models(study: Study) -> list[Model]:
     """The study's rival as a selector: a model for each of PENALTIES."""
-    study = in_visit_order(study)
+    study = in_visit_order(in_forced_forms(study))  # as the baseline reads them
     terms = Terms.learn(study)
     summaries, adjustment = paper_summaries(terms), terms.adjustment(Rows.of(study))
     raw = terms.all_features(study, summaries)
