@@ -27,12 +27,12 @@ FIRST_SEED = 1000  # the seeds below this served to choose the method
 # The coverage in docs/validation.md, in percent: for each of SELECTORS in small studies, the least
 # with other sizes, and the least for the scores and for the calibration slope.
 SMALL = {
-    "temporal-longitudinal": (98.5, 97, 98.5),
-    "temporal-distinct": (96.5, 92, 98),
-    "static-longitudinal": (99.5, 99.5, 99.5),
-    "static-distinct": (100, 99.5, 99.5),
+    "temporal-longitudinal": (99, 100, 97.5),
+    "temporal-distinct": (96.5, 91, 98.5),
+    "static-longitudinal": (99.5, 97.5, 99.5),
+    "static-distinct": (100, 98, 98),
 }
-OTHER_SIZES, MAIN_SCORES, SLOPE = 94, 93, 55
+OTHER_SIZES, MAIN_SCORES, SLOPE = 94, 90, 53
 
 
 def two_cohorts(scenario, subjects, effect, seed):

@@ -42,7 +42,7 @@ POWER = {
     "Any of 100 features that change with time": partial(d.time_as_target, changing=100),
 }
 # The documented share of runs in which each design of POWER is found, in its order.
-DOCUMENTED_POWER = [0.91, 0.87, 0.99, 0.92, 0.98, 0.88, 0.97, 0.99, 0.99, 0.99]
+DOCUMENTED_POWER = [0.90, 0.85, 0.99, 0.92, 0.98, 0.88, 0.96, 0.99, 0.99, 0.99]
 MOST_FALSE_PICKS, MOST_FDR = 0.08, 0.07
 NULLS = {
     "15 + 45, equal noise": partial(d.groups, **SMALL),

@@ -13,8 +13,11 @@ import markersift as ms
 from markersift.core.defaults import extreme_targets
 from markersift.core.roles import as_study
 from markersift.evidence.crossvalidation import baseline
+from markersift.prediction.blend import blend
 from markersift.prediction.problem import Problem
+from markersift.prediction.projection import Projection
 from markersift.prediction.rivals import elastic_net_models
+from markersift.prediction.size import _unequal_noise
 from markersift.temporal.guarded.moderation import in_common_unit
 from markersift.temporal.guarded.questions import weigh
 from markersift.temporal.options import open_study
@@ -151,6 +154,15 @@ def test_failed_samples_do_not_count_in_the_panels_held_out_error():
     X[0] *= 30
     problem = Problem(as_study(X, np.arange(60) % 2), seed=0)
     assert problem.held_out_squares(np.ones((6, 1, 60))) == 59
+
+
+def test_a_noisy_small_class_makes_a_useless_term_worth_more(untidy):
+    def factor(**design):
+        problem = Problem(as_study(**untidy.noisy_class(np.random.default_rng(0), **design)[0]), 0)
+        return _unequal_noise(Projection(problem, blend(problem), 1))
+
+    assert factor(sizes=(30, 30)) == pytest.approx(1, abs=0.1)
+    assert factor(sizes=(15, 45)) == pytest.approx(2.2, abs=0.3)
 
 
 @pytest.mark.parametrize("method", ["ses", "farms"])

@@ -44,10 +44,22 @@ def automatic_size(first: Projection, seed: int) -> int:
     gain = without - left
     replicates = study.design.replicates
     independent = units if replicates is None else len(np.unique(replicates))
-    luck = left / independent  # what one useless term changes the error by
+    luck = _unequal_noise(first) * left / independent  # what a useless term changes the error by
     if not any(gain > least * luck and p_value <= highest for least, highest in EVIDENCE):
         return 0
     return _first_close_size(curves.mean(axis=0), _tolerance(errors, units))
+
+
+def _unequal_noise(projection: Projection) -> float:
+    """How many times as well a useless term fits, where the noisy units are far out in the target.
+
+    This is the ratio of the sandwich variance to the plain one, for the average column.
+    """
+    problem = projection.problem
+    noise = np.einsum("cu,cu->u", problem.columns, problem.columns)[problem.is_sound]
+    squares = np.square(problem.response - projection.baseline[-1]).sum(axis=0)[problem.is_sound]
+    plain = noise.mean() * squares.mean()
+    return max(float(np.mean(noise * squares) / plain), 1) if plain else 1
 
 
 def _deals(first: Projection, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
