@@ -38,6 +38,18 @@ def people_apart(
     values: np.ndarray, people: np.ndarray, gaps: np.ndarray | None = None
 ) -> np.ndarray:
     """For rows x columns: how many of the rows' `people` differ from the rest, up to five."""
+    # Six people with six values settle it, which spares a look at most columns.
+    some = np.unique(people, return_index=True)[1][: 2 * FEWEST_PEOPLE]
+    seen = values[some] if gaps is None else np.where(gaps[some], np.nan, values[some])
+    steps = np.count_nonzero(np.diff(np.sort(seen, axis=0), axis=0) > 0, axis=0)
+    unsettled = np.flatnonzero(steps < FEWEST_PEOPLE)
+    counts = np.full(values.shape[1], FEWEST_PEOPLE)
+    own_gaps = None if gaps is None else gaps[:, unsettled]
+    counts[unsettled] = _count_apart(values[:, unsettled], people, own_gaps)
+    return counts
+
+
+def _count_apart(values: np.ndarray, people: np.ndarray, gaps: np.ndarray | None) -> np.ndarray:
     owners, first_rows, owner_of_row = np.unique(people, return_index=True, return_inverse=True)
     if gaps is not None:
         values = np.where(gaps, np.nan, values)
