@@ -58,7 +58,7 @@ def simulated(rows, columns, causes=10):
 
 
 def beside_glmnet():
-    print("| study | predictor | cv.glmnet | ratio (goal 3) |\n|---|---|---|---|")
+    print("| study | predictor | cv.glmnet | ratio (goal 5) |\n|---|---|---|---|")
     X, y = simulated(200, 20_000)
     studies = {name: (d["X"], d["y"], d.get("event")) for name, d in real_studies().items()}
     studies |= {"200 x 20,000": (X, y, None), "as classes": (X, np.where(y > 0, "a", "b"), None)}

@@ -47,5 +47,7 @@ def record_odd_values(study: Study, record: Preparation) -> None:
     described = [f"{name} {significant(value)} in {sample}" for name, value, sample in cells]
     record.name("Extreme values drawn in", described, 6)
     if len(extremes) > FEW_EXTREMES:
+        if study.recipe.one_assay:  # some of its thousands of features are always far out
+            return
         extremes = extremes[extremes["excess"] > GROSS_EXCESS]
     record.cautions += describe_values(extremes)
