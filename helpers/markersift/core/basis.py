@@ -85,6 +85,10 @@ class Basis:
             blocks = (self.blocks != 0) @ sparse.diags_array(heights)
         return self._orthonormal(change(self.terms), blocks)
 
+    def weighted(self, precision: np.ndarray) -> "Basis":
+        """The basis after each unit is multiplied by its `precision`."""
+        return self.mapped(lambda columns: columns * precision)
+
     def residuals(self, columns: np.ndarray) -> np.ndarray:
         """What the adjustment leaves of each column. The last axis is the units."""
         if self.blocks is not None:

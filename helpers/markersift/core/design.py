@@ -61,6 +61,11 @@ class Design:
         return 0 * self.subjects if self.repeated else self.time_rule.strata(self.times)
 
     @property
+    def independent_units(self) -> int:
+        """The number of units, where a set of replicates counts once."""
+        return len(self.units if self.replicates is None else np.unique(self.replicates))
+
+    @property
     def compared_blocks(self) -> np.ndarray | None:
         """Each unit's block, if the comparison is within blocks."""
         return self.blocks[self.units] if self.within else None

@@ -29,14 +29,17 @@ def extreme_values(study: Study, features: Iterable[Any]) -> pd.DataFrame:
     affected, place = np.unique(columns, return_inverse=True)
     typical = np.median(values[:, affected], axis=0)[place]
     limit = np.clip(value, forms.low[columns], forms.high[columns])
+    excess = np.abs(value - typical) / np.maximum(np.abs(limit - typical), 1e-300)
+    feature = pd.Series([names[column] for column in columns], dtype=object)
+    sample = pd.Series(study.X.index[rows].tolist(), dtype=object)
     table = pd.DataFrame(
         {
-            "feature": pd.Series([names[column] for column in columns], dtype=object),
-            "sample": pd.Series(study.X.index[rows].tolist(), dtype=object),
+            "feature": feature,
+            "sample": sample,
             "value": value,
             "typical": typical,
             "limit": limit,
-            "excess": np.abs(value - typical) / np.maximum(np.abs(limit - typical), 1e-300),
+            "excess": excess,
         }
     )
     return table.sort_values("excess", ascending=False, ignore_index=True)

@@ -87,10 +87,9 @@ def _rare_levels(terms: Terms, study: Study) -> dict[Any, list[Any]]:
 def _pool_levels(model: "Model", study: Study, rare: dict[Any, list[Any]]) -> "Model":
     """The same model for everyone else, in terms that do not name the `rare` categories."""
     terms = model.terms
-    levels = {
-        name: [level for level in own if level not in rare.get(name, ())]
-        for name, own in terms.coding.levels.items()
-    }
+    levels = dict(terms.coding.levels)
+    for name, too_few in rare.items():
+        levels[name] = [level for level in levels[name] if level not in too_few]
     pooled = terms.recoded(replace(terms.coding, levels=levels, pooled=list(rare)), study)
 
     # The reference may have gone, so the weights are found again from the scores that they give.

@@ -99,13 +99,11 @@ def _forms(stored: dict[str, Any] | None, columns: int) -> Forms | None:
     lengths = {len(part) for part in stored.values()}
     if len(lengths) > 1 or not set(stored["source"]) <= set(range(columns)):
         raise ValueError("the forms do not fit the terms")
-    return replace(
-        Forms.within(*_limits(stored["low"], stored["high"])),
-        source=np.array(stored["source"], dtype=np.intp),
-        kind=np.array(stored["kind"], dtype=object),
-        origin=_numbers(stored["origin"], np.nan),
-        fill=_numbers(stored["fill"], np.nan),
-    )
+    limited = Forms.within(*_limits(stored["low"], stored["high"]))
+    source = np.array(stored["source"], dtype=np.intp)
+    kind = np.array(stored["kind"], dtype=object)
+    origin, fill = _numbers(stored["origin"], np.nan), _numbers(stored["fill"], np.nan)
+    return replace(limited, source=source, kind=kind, origin=origin, fill=fill)
 
 
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:

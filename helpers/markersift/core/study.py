@@ -264,10 +264,9 @@ class Study:
         """A sentence that says so, if the default methods take samples for replicates."""
         if self.design.replicates is None:
             return []
-        count = len(np.unique(self.design.replicates))
         return [
             "Samples with the same block and class share their noise, as replicates do, so the "
-            f"{len(self.X):,} samples count as {count:,}."
+            f"{len(self.X):,} samples count as {self.design.independent_units:,}."
         ]
 
     def describe_copies(self) -> list[str]:

@@ -197,8 +197,8 @@ class Terms:
         """The terms with their columns kept within 2 x feature terms `limits` as well."""
         if self.by_subject:
             return replace(self, summary_limits=limits)
-        forms = Forms.within(*limits) if self.forms is None else self.forms.narrowed(*limits)
-        return replace(self, forms=forms)
+        assert self.forms is not None
+        return replace(self, forms=self.forms.narrowed(*limits))
 
     @property
     def adjustment_names(self) -> list[Any]:

@@ -49,7 +49,7 @@ def unit_precision(
         groups = 1 * (distances > np.quantile(distances, 1 - OUTER_SHARE))
 
     def by_group(precision: np.ndarray) -> np.ndarray:
-        weighted = basis.mapped(precision.__mul__)
+        weighted = basis.weighted(precision)
         whole = weighted.extended(orthonormal(weighted.residuals(response * precision)))
         return precision * _group_precision(judged * precision, whole, groups)[groups]
 
@@ -93,10 +93,8 @@ def _by_sample(precision: np.ndarray, columns: np.ndarray, basis: Basis) -> np.n
     if len(columns) < 2:  # one feature's noise cannot be told from its signal
         return precision
     for _ in range(MOST_ROUNDS):
-        weighted, scaled = (
-            basis.mapped(precision.__mul__),
-            np.ascontiguousarray(columns * precision),
-        )
+        weighted = basis.weighted(precision)
+        scaled = np.ascontiguousarray(columns * precision)
         weighted.project_out(scaled)
         step = _precision_once(scaled, weighted)
         precision = precision * step

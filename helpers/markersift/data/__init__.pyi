@@ -2,8 +2,8 @@ from .catalogue import DATASETS as DATASETS
 from .catalogue import fetch as fetch
 from .catalogue import is_available as is_available
 from .catalogue import load_dataset as load_dataset
-from .cohort import Cohort as Cohort
 from .cohort import load_cohort as load_cohort
+from .cohort_study import Cohort as Cohort
 from .dataset import Dataset as Dataset
 from .dataset import Preparation as Preparation
 from .events import load_events as load_events

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from markersift.core.checks import InputError
-from markersift.core.defaults import extreme_targets, without_extreme_targets
+from markersift.core.defaults import without_extreme_targets
 from markersift.core.extremes import describe_targets, describe_values, extreme_values
 from markersift.core.forms import LIMITED, LOG
 from markersift.core.recipe import Recipe
@@ -29,12 +29,14 @@ def with_switches(recipe: Recipe, *, log_skewed: bool | None, draw_in: bool | No
 
 def record_odd_values(study: Study, record: Preparation) -> None:
     """Record what the default methods will do with this study's skewed and extreme values."""
-    sentences = describe_targets(study)
-    left_out = int(extreme_targets(study).sum())
+    sentences, rest = describe_targets(study), without_extreme_targets(study)
+    left_out = len(study.X) - len(rest.X)
     record.add("Samples left out for an extreme target", left_out, " ".join(sentences))
     record.cautions += sentences
+    _record_features(rest, record)
 
-    study = without_extreme_targets(study)
+
+def _record_features(study: Study, record: Preparation) -> None:
     names = study.features.drop(list(study.levels), errors="ignore")
     values = study.values if len(names) == len(study.features) else study.X[names].to_numpy(float)
     forms = study.learn_forms(values, study.gaps(names))

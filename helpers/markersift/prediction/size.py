@@ -42,8 +42,7 @@ def automatic_size(first: Projection, seed: int) -> int:
     curves, errors = _deals(first, np.random.default_rng([seed, 1]))
     without, left = errors
     gain = without - left
-    replicates = study.design.replicates
-    independent = units if replicates is None else len(np.unique(replicates))
+    independent = study.design.independent_units
     luck = _unequal_noise(first) * left / independent  # what a useless term changes the error by
     if not any(gain > least * luck and p_value <= highest for least, highest in EVIDENCE):
         return 0

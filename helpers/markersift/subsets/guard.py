@@ -14,8 +14,7 @@ LOG_LEVEL = math.log(0.05)  # the accepted chance that a check passes a useless 
 
 def _log_p(problem: SubsetProblem, model: Subset, columns: int, gain: float, loss: float) -> float:
     """Log p-value of the F test for some of the model's columns."""
-    replicates = problem.study.design.replicates
-    units = problem.n if replicates is None else len(np.unique(replicates))
+    units = problem.study.design.independent_units
     residual_df = max(units - problem.forced_rank - problem.rank(model), 1)
     return math.log(special.betainc(residual_df / 2, columns / 2, loss / (loss + gain)) + 1e-300)
 
@@ -39,6 +38,12 @@ def _may_leave(problem: SubsetProblem, model: Subset) -> list[int]:
     """The terms that no product in the model needs, weakest first."""
     needed = {*problem.parents[list(model)].flat}
     return [term for term in reversed(problem.strongest_first(model)) if term not in needed]
+
+
+def _worst_failure(chances: dict[int, float]) -> int | None:
+    """The term with the highest log p-value, if that fails the level."""
+    worst = max(chances, key=lambda term: chances[term])
+    return worst if chances[worst] > LOG_LEVEL else None
 
 
 def refused_term(problem: SubsetProblem, model: Subset) -> int | None:
@@ -65,8 +70,7 @@ def _unsupported_term(problem: SubsetProblem, model: Subset) -> int | None:
         left = problem.basis.residuals(scores) - (dual @ scores) @ z
         by_ranks = _log_p(problem, model, len(link), np.sum((scores @ own) ** 2), left @ left)
         chances[term] = by_ranks + _log_ways(problem, model, 1)
-    worst = max(chances, key=chances.__getitem__)
-    return worst if chances[worst] > LOG_LEVEL else None
+    return _worst_failure(chances)
 
 
 def _noise_term(problem: SubsetProblem, model: Subset) -> int | None:
@@ -76,7 +80,7 @@ def _noise_term(problem: SubsetProblem, model: Subset) -> int | None:
     """
     if not model or np.ptp(precision := problem.precision) == 0:
         return None
-    basis = problem.basis.mapped(precision.__mul__)
+    basis = problem.basis.weighted(precision)
     z = basis.residuals(problem.z[problem.rows(model)] * precision)
     response = basis.residuals(problem.response * precision)
     owners = np.repeat(model, problem.width[list(model)])
@@ -86,8 +90,7 @@ def _noise_term(problem: SubsetProblem, model: Subset) -> int | None:
         link = response @ np.linalg.qr(dual[owners == term].T)[0]
         weighted = _log_p(problem, model, len(link), link @ link, loss)
         chances[term] = weighted + math.log(problem.count)
-    worst = max(chances, key=chances.__getitem__)
-    return worst if chances[worst] > LOG_LEVEL else None
+    return _worst_failure(chances)
 
 
 def surplus_term(problem: SubsetProblem, model: Subset) -> int | None:

@@ -75,11 +75,11 @@ def associations(report: Report, study: Study, result: Signature, options: dict)
 
     named = {name: label(study, name) for name in [*result.selected, *table.index[:3]]}
     calm, effects, axis = calm_values(study), table["effect"], f"effect, {effect}"
-    spreads = calm.std()
     if not study.recipe.one_assay:
         # Each effect is set against the spread of the form that it is stated in.
         measured = calm_values(study, logs=False).std()
-        effects = effects / spreads.where(table["form"] != MEASURED, measured).reindex(table.index)
+        spreads = calm.std().where(table["form"] != MEASURED, measured)
+        effects = effects / spreads.reindex(table.index)
         axis = f"effect in standard deviations, {effect}"
     ax = plots.volcano(effects, table["p_value"], found, named=named, labels=(axis, f"q ≤ {FDR}"))
     report.figure("volcano", ax, "Each feature's effect against its p-value.")
@@ -225,8 +225,8 @@ def methods(study: Study, result: Signature) -> str:
     if study.recipe.draw_in:
         early = ", also before cross-validation" if study.outcome.kind == "numeric" else ""
         text += f"Lone extreme values of a feature were drawn in{early}. "
-    if extreme_targets(study).any():
-        left_out = wording.counted(extreme_targets(study).sum(), "sample")
+    if extreme := extreme_targets(study).sum():
+        left_out = wording.counted(extreme, "sample")
         text += f"For an extreme value of the target, we left out {left_out}. "
     if len(study.forms) > len(study.features):
         text += (

@@ -65,8 +65,9 @@ def label(study: Study, name: Any) -> str:
     """A feature's name, with its gene if that is known and the name does not say it."""
     symbol = str(study.symbols.get(name, name))
     for kind in (LOG, LIMITED):  # a term in another form
-        if str(name).endswith(f" ({kind})") and name not in study.symbols:
-            return f"{label(study, name.removesuffix(f' ({kind})'))} ({kind})"
+        suffix = f" ({kind})"
+        if str(name).endswith(suffix) and name not in study.symbols:
+            return label(study, name.removesuffix(suffix)) + suffix
     return str(name) if symbol in str(name) else f"{symbol} ({name})"
 
 

@@ -115,7 +115,7 @@ def weigh(study: Study, options: Options) -> Weighted:
     precision = unit_precision(study, level_columns, measured, basis, response, failed_share)
     if np.ptp(precision):
         columns *= precision
-        basis = basis.mapped(precision.__mul__)
+        basis = basis.weighted(precision)
         lengths = lengths * basis.project_out(columns)
     response = response * precision
 
