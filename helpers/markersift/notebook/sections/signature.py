@@ -223,7 +223,8 @@ def methods(study: Study, result: Signature) -> str:
         "share a unit [3]. "
     )
     if study.recipe.draw_in:
-        early = ", also before cross-validation" if study.outcome.kind == "numeric" else ""
+        is_scored_so = guard is not None and study.outcome.kind == "numeric"
+        early = ", also before cross-validation" if is_scored_so else ""
         text += f"Lone extreme values of a feature were drawn in{early}. "
     if extreme := extreme_targets(study).sum():
         left_out = wording.counted(extreme, "sample")
