@@ -140,7 +140,7 @@ def test_scores_are_those_of_the_plain_and_the_sandwich_t_tests(designs, monkeyp
     expected = np.array([fit.params[1] ** 2 for fit in fits]) / variance
     assert (robust > plain).any() and (robust < plain).any()
     assert step.tests(step.scores()[:, 0]).statistic == pytest.approx(expected)
-    assert step.maxima(step.targets[None])[0] == pytest.approx(step.scores().max())
+    assert step.maxima(step.observed)[0] == pytest.approx(step.scores().max())
 
 
 def test_noisy_samples_are_weighed_down_and_a_group_with_many_markers_is_not(designs):

@@ -56,6 +56,11 @@ class Design:
         return self.repeated and not self.by_subject
 
     @property
+    def has_independent_units(self) -> bool:
+        """Whether no two units share a subject or a block."""
+        return not (self.follows_rows or self.within or self.blocked)
+
+    @property
     def time_strata(self) -> np.ndarray:
         """For each row, its time point; subjects with several rows have no one time."""
         return 0 * self.subjects if self.repeated else self.time_rule.strata(self.times)

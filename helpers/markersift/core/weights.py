@@ -23,6 +23,8 @@ NOISY_LEVEL = 0.05  # the chance of weighing down any one of equally noisy sampl
 GROUP_ERRORS = 2.5  # standard errors by which the groups' noise must differ to count
 OUTER_SHARE = 1 / 3  # of the units, those furthest out in a number, are one such group
 FITTED_EXACTLY = 0.99  # a unit with a higher leverage shows no noise
+FEWEST_FOR_MEDIAN = 3  # features; among fewer, one marker's tail would speak for them all
+UNEVEN_LEVEL = 0.1  # lenient, since taking even noise for uneven costs next to no power
 
 
 def unit_precision(
@@ -38,10 +40,7 @@ def unit_precision(
     `columns` is features x units, beyond the `basis` and of length 1 or 0. Noise is judged on the
     rows `among`. `failed_share` is that of `Forms`, for each of the study's rows.
     """
-    design = study.design
-    first_unit = design.ranks[design.units].argmin()
-    judged = columns[among[_representative(columns[among, first_unit])]]
-    judged = judged[judged.any(axis=1)]
+    design, judged = study.design, _judged(study.design, columns, among)
     if study.outcome.categorical:
         groups = renumber(design.unit_target)
     else:
@@ -61,6 +60,30 @@ def unit_precision(
     # alike, their values are a tail and stay.
     precision[failed_units(design, failed_share)] = LEAST_PRECISION
     return precision.clip(LEAST_PRECISION, MOST_PRECISION).round(3)
+
+
+def noise_goes_with_target(
+    design: Design, columns: np.ndarray, among: np.ndarray, basis: Basis, response: np.ndarray
+) -> bool:
+    """Whether the typical feature is noisier, or quieter, in the units far out in the target.
+
+    A small class is far out. Each feature gets Levene's test. Arguments are as in `unit_precision`.
+    """
+    judged = _judged(design, columns, among)
+    if len(judged) < FEWEST_FOR_MEDIAN:
+        return False
+    targets = orthonormal(basis.residuals(response))
+    whole = basis.extended(targets)
+    sizes = np.abs(whole.residuals(judged)) / np.sqrt(1 - whole.leverage.clip(max=FITTED_EXACTLY))
+    distances = np.linalg.norm(targets, axis=0, keepdims=True)
+    mean = Basis.spanning(np.ones((1, basis.units)))
+    for rows in (sizes, distances):
+        mean.project_out(rows)
+    chi_squares = basis.units * (sizes @ distances[0]) ** 2
+    # The median of independent p-values has a beta distribution.
+    half = (len(judged) + 1) / 2
+    p_value = special.chdtrc(1, np.median(chi_squares))
+    return bool(p_value < special.betaincinv(half, half, UNEVEN_LEVEL))
 
 
 def failed_units(design: Design, failed_share: np.ndarray) -> np.ndarray:
@@ -103,14 +126,17 @@ def _by_sample(precision: np.ndarray, columns: np.ndarray, basis: Basis) -> np.n
     return precision
 
 
-def _representative(first_values: np.ndarray) -> np.ndarray:
-    """The places of at most MOST_JUDGED features, spread evenly over one sample's scaled values.
+def _judged(design: Design, columns: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """At most MOST_JUDGED of the rows `among`, spread evenly over one sample's scaled values.
 
     Unlike a draw by position, this does not depend on the order of the columns.
     """
-    order = np.argsort(first_values.round(9), kind="stable")
+    first_unit = design.ranks[design.units].argmin()
+    order = np.argsort(columns[among, first_unit].round(9), kind="stable")
     count = min(len(order), MOST_JUDGED)
-    return order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
+    places = order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
+    judged = columns[among[places]]
+    return judged[judged.any(axis=1)]
 
 
 def _precision_once(columns: np.ndarray, basis: Basis) -> np.ndarray:

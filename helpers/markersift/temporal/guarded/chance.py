@@ -72,9 +72,9 @@ def chance_test(study: Study, options: Options, permutations: int) -> Chance:
     for question in weighted.questions:
         step = Step(weighted, question, [])
         maxima, means, mirrors = [], [], 0
-        for batch in chain([step.targets[None]], step.rearranged(permutations, options.seed)):
+        for batch in chain([step.observed], step.rearranged(permutations, options.seed)):
             maxima.append(step.maxima(batch))
-            means.append(mean_share.of(batch))
+            means.append(mean_share.of(batch.flipped))
             mirrors += step.mirrors(batch)
         best, mean = np.concatenate(maxima), np.concatenate(means)
         least = min(least, mirrors / len(best))

@@ -13,7 +13,7 @@ from markersift.core.forms import Forms
 from markersift.core.study import Study
 from markersift.core.terms import Rows, Terms
 from markersift.core.timing import BLOCK_CELLS, LEVEL, Courses
-from markersift.core.weights import unit_precision
+from markersift.core.weights import noise_goes_with_target, unit_precision
 from markersift.temporal.adjusted import adjust, in_visit_order
 from markersift.temporal.final_fit import decorrelation
 from markersift.temporal.options import Options, has_courses
@@ -24,6 +24,7 @@ LEVEL_SHARE = 0.7
 PEAK_HANDICAP = 1.15  # makes a peak about a third as likely, beforehand, as a level or a trend
 MOST_CATEGORIES = 6  # a forced column with more values is no set of strata
 FEWEST_IN_STRATUM = 4  # on average; smaller strata leave too few arrangements
+FEWEST_TO_FLIP = 16  # units; flipped signs are not exact, and would claim too much for fewer
 UNITS_PER_POWER = 12  # a forced column's square or cube must have so many units to spare
 
 
@@ -54,6 +55,7 @@ class Weighted:
     precision: np.ndarray
     questions: list[Question]
     mixes_rows: bool  # whether a unit is made from several rows
+    flips: bool  # whether measured features meet flipped targets, in place of permuted ones
 
     @property
     def df(self) -> int:
@@ -69,6 +71,11 @@ class Weighted:
         """What each column's noise is multiplied by. The many peaks must not crowd out the rest."""
         is_peak = [summary not in (LEVEL, "trend") for summary in self.summaries]
         return np.tile(np.where(is_peak, PEAK_HANDICAP, 1.0), len(self.columns) // len(is_peak))
+
+    @cached_property
+    def meets_flips(self) -> np.ndarray:
+        """For each column, whether its targets are flipped. That would hide a rare carrier."""
+        return np.repeat(self.forms.is_measure & self.flips, len(self.summaries))
 
     @cached_property
     def strata(self) -> np.ndarray | None:
@@ -113,6 +120,9 @@ def weigh(study: Study, options: Options) -> Weighted:
     measured = forms.logged[forms.is_measure[forms.logged]]  # a carrier is no noisy sample
     failed_share = forms.failed_share(study.values, study.feature_gaps)
     precision = unit_precision(study, level_columns, measured, basis, response, failed_share)
+    # Permuting would take a noisy unit's large residual to a quiet one, and set the bar too low.
+    may_flip = design.has_independent_units and basis.units >= FEWEST_TO_FLIP
+    flips = may_flip and noise_goes_with_target(design, level_columns, measured, basis, response)
     if np.ptp(precision):
         columns *= precision
         basis = basis.weighted(precision)
@@ -129,6 +139,7 @@ def weigh(study: Study, options: Options) -> Weighted:
         precision=precision,
         questions=_questions(study, response, basis, shapes, asks_level=bool(levels)),
         mixes_rows=bool(correlated) or design.by_subject,
+        flips=flips,
     )
 
 

@@ -7,12 +7,14 @@ lowered where the HC2 sandwich variance exceeds the plain one, as when a small g
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from markersift.core.algebra import COLLINEAR, PERFECT, inlined, kernel
 from markersift.core.basis import Basis
+from markersift.core.design import renumber
 from markersift.temporal.guarded.arrangements import arrangements
 from markersift.temporal.guarded.questions import Question, Weighted
 from markersift.temporal.published.statistics import FTests, share_tests
@@ -21,6 +23,16 @@ BLOCK = 256  # features whose products with all arrangements stay in the process
 LEADING = 50  # plain scores among which the best is sought; the sandwich only lowers them
 SLACK = 1e-3  # of single precision
 CAUTION = 1.5  # a sandwich that exceeds the plain variance rests on few samples
+
+
+class Arranged(NamedTuple):
+    """Targets that chance might have given: arrangements x shapes x response columns x units.
+
+    Columns that `Weighted.meets_flips` meet the `flipped` ones. If none or all do, both are alike.
+    """
+
+    permuted: np.ndarray
+    flipped: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +110,7 @@ class Step:
             self.own_links.shape
         )
 
-    def _counts(self, links: np.ndarray, part: slice = slice(None)) -> np.ndarray:
+    def _counts(self, links: np.ndarray, part: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Which of the links, columns x response columns x arrangements x shapes, count at all."""
         assert self.needed is not None and self.directions is not None
         sizes = links[:, 0] * self.directions[part, None]
@@ -147,34 +159,57 @@ class Step:
         scores[wanted] = _score_pairs(*arrays, *self._noise, wanted)
         return scores.reshape(self.shares.shape)
 
-    def rearranged(self, count: int, seed: int) -> Iterator[np.ndarray]:
-        """Batches of arrangements x shapes x response columns x units, each like `targets`.
+    @property
+    def observed(self) -> Arranged:
+        """The one arrangement that the study has."""
+        return Arranged(self.targets[None], self.targets[None])
 
-        The residuals are rearranged (Freedman and Lane).
+    def rearranged(self, count: int, seed: int) -> Iterator[Arranged]:
+        """Batches of arrangements of the residuals (Freedman and Lane).
+
+        Flipping their signs keeps each unit's noise in its place (Hemerik et al. 2020).
         """
-        weighted = self.weighted
+        weighted, design = self.weighted, self.weighted.study.design
         left = self.left / weighted.precision
         # One number for each unit, which differs wherever the residuals do.
         values = left.sum(axis=0).T @ np.sqrt(np.arange(2, left.shape[1] + 2))
-        design = weighted.study.design
+        coin, ranks = np.random.default_rng([seed, 2]), renumber(design.ranks[design.units])
         for donors, signs in arrangements(design, values, count, seed, weighted.strata):
-            moved = left[:, :, donors] * (signs * weighted.precision)
-            flat = self.basis.residuals(moved.reshape(-1, moved.shape[3]))
-            yield _orthonormal(flat.reshape(moved.shape).transpose(2, 0, 1, 3))
+            each_way = []
+            if not weighted.meets_flips.all():
+                each_way.append(left[:, :, donors] * (signs * weighted.precision))
+            if weighted.meets_flips.any():
+                each_way.append(self.left[:, :, None] * coin.choice([-1, 1], signs.shape)[:, ranks])
+            targets = [self._as_targets(moved) for moved in each_way]
+            yield Arranged(permuted=targets[0], flipped=targets[-1])
 
-    def mirrors(self, arranged: np.ndarray) -> int:
+    def _as_targets(self, moved: np.ndarray) -> np.ndarray:
+        """Residuals, shapes x response columns x arrangements x units, as in `Arranged`."""
+        flat = self.basis.residuals(moved.reshape(-1, moved.shape[3]))
+        return _orthonormal(flat.reshape(moved.shape).transpose(2, 0, 1, 3))
+
+    def mirrors(self, arranged: Arranged) -> int:
         """How many arrangements only mirror the observed one, and so tie with a perfect feature."""
-        overlaps = (arranged[:, 0] @ self.targets[0].T) ** 2
+        overlaps = (arranged.permuted[:, 0] @ self.targets[0].T) ** 2
         return int(np.count_nonzero(overlaps.sum(axis=(1, 2)) > self._rank - 1e-6))
 
-    def maxima(self, arranged: np.ndarray) -> np.ndarray:
+    def maxima(self, arranged: Arranged) -> np.ndarray:
         """The best score of any column and shape, for each arrangement."""
+        meets_flips = self.weighted.meets_flips[self.among]
+        return np.maximum(
+            self._maxima_of(np.flatnonzero(~meets_flips), arranged.permuted),
+            self._maxima_of(np.flatnonzero(meets_flips), arranged.flipped),
+        )
+
+    def _maxima_of(self, places: np.ndarray, arranged: np.ndarray) -> np.ndarray:
+        if not len(places):
+            return np.zeros(len(arranged))
         targets = np.ascontiguousarray(arranged.reshape(-1, *arranged.shape[2:]))
         # Single precision finds the few contenders quickly; they are then scored exactly.
         single = targets.transpose(2, 1, 0).reshape(targets.shape[2], -1).astype(np.float32)
         largest, handicaps = np.zeros(len(targets)), self.weighted.handicaps[self.among]
-        for start in range(0, len(self.columns), BLOCK):
-            part = slice(start, start + BLOCK)
+        for start in range(0, len(places), BLOCK):
+            part = places[start : start + BLOCK]
             columns = self.columns[part]
             products = columns.astype(np.float32) @ single
             if self.needed is not None:
