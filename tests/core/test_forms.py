@@ -23,7 +23,7 @@ def test_normal_columns_are_hardly_ever_changed(rows):
     values = np.random.default_rng(rows).normal(size=(rows, 10_000))
     forms = Forms.learn(values)
     assert len(forms.changed_columns) < 30
-    assert len(forms) - 10_000 < (200 if rows < 40 else 30)
+    assert len(forms) - 10_000 < (400 if rows < 40 else 100)
 
 
 @pytest.mark.parametrize("slip", [800, 0.08, 16])
@@ -67,6 +67,34 @@ def test_a_log_normal_column_gets_its_log_wherever_it_starts(zero):
     assert forms.kind.tolist() == [MEASURED, LOG]
     np.testing.assert_array_equal(formed[:, 0], np.exp(logs) + zero)
     assert np.corrcoef(formed[:, 1], logs)[0, 1] > 0.98
+
+
+def test_a_long_lower_tail_is_read_as_the_mirror_image_of_an_upper_one():
+    values = np.exp(np.random.default_rng(1).normal(0, 1.2, 200))
+    values[0] = 5000
+    forms, formed = column(100 - values)
+    assert forms.kind.tolist() == [MEASURED, LOG]
+    np.testing.assert_allclose(formed[:, 1], -column(values)[1][:, 1])
+    assert np.isfinite(forms.read(np.array([[105.0]]))).all()
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_log_has_a_formula_and_can_be_narrowed_on_its_own_scale(side):
+    values = 100 + side * np.exp(np.random.default_rng(1).normal(0, 1.2, (200, 1)))
+    log = Forms.learn(values).take(np.array([1]))
+    typical = np.median(values, keepdims=True)
+    by_formula = eval(log.formula(0, "x"), {"log2": np.log2, "x": typical})
+    np.testing.assert_allclose(by_formula, log.read(typical), atol=1e-4)
+    narrowed = log.narrowed(np.array([-1.0]), np.array([0.5]))
+    np.testing.assert_allclose(narrowed.read(values), log.read(values).clip(-1, 0.5))
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_gross_value_is_a_gap_to_a_fit_but_a_limit_to_a_prediction(side):
+    values = side * np.column_stack([np.append(800, normal(99)), np.append(20, normal(99))])
+    forms = Forms.learn(values)
+    assert side * forms.read(values)[0] == pytest.approx([10.5, 10.5], abs=0.5)
+    assert side * forms.read(values, to_fit=True)[0] == pytest.approx([8, 10.5], abs=0.5)
 
 
 def test_a_slight_skew_is_not_worth_a_log():

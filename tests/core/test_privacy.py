@@ -49,24 +49,51 @@ def test_a_sole_carrier_that_the_published_method_selects_leaves_no_number(clini
     place = model.features.index("sole")
     assert model.coefficients["sole"] == 0
     assert np.isnan([model.training[name][place] for name in ("mean", "sd")]).all()
-    np.testing.assert_allclose(model.predict(X).drop(5), fit.predict(X).drop(5))
+    np.testing.assert_allclose(model.predict(X.drop(5)), fit.predict(X.drop(5)))
 
 
-def test_four_carriers_count_only_if_their_effect_is_plain(tmp_path):
+@pytest.fixture
+def four_carriers():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(200, 5))).add_prefix("g")
     X["strong"], X["idle"] = np.arange(200) < 4, np.arange(200) > 195
-    result = ms.predictor(X * 1.0, 3 * X.g0 + 5 * X.strong + rng.normal(size=200))
+    return X * 1.0, 3 * X.g0 + 5 * X.strong + rng.normal(size=200)
+
+
+def test_four_carriers_count_only_if_their_effect_is_plain(four_carriers):
+    result = ms.predictor(*four_carriers)
     assert "idle" not in result.model.features
+    assert result.coefficients["strong"] == pytest.approx(5, abs=1.5)
+
+
+@pytest.mark.parametrize("method", SELECTORS)
+def test_the_file_has_no_weight_of_four_carriers_and_names_new_ones(
+    method, four_carriers, tmp_path
+):
+    X, y = four_carriers
+    result = SELECTORS[method](X, y)
     _, model = saved(result, tmp_path)
-    assert model.coefficients["strong"] == pytest.approx(5, abs=1.5)
+    assert model.coefficients["strong"] == 0
     assert np.isnan(model.training["mean"][model.features.index("strong")])
+    with pytest.warns(UserWarning, match="strong was too rare.*: '2', '3'"):
+        predicted = model.predict(X[2:])
+    np.testing.assert_allclose(predicted, result.predict(X[2:].assign(strong=0)))
 
 
-def test_a_tiny_study_keeps_a_marker_that_one_whole_class_has():
+def test_a_whole_file_predicts_everybody_as_the_result_does(four_carriers, tmp_path):
+    X, y = four_carriers
+    result = ms.ses(X, y)
+    result.save(tmp_path / "model.json", whole=True)
+    assert ms.load_model(tmp_path / "model.json").predict(X).equals(result.predict(X))
+
+
+def test_a_tiny_study_keeps_a_marker_that_one_whole_class_has(tmp_path):
     X = np.random.default_rng(0).normal(size=(8, 3))
-    X[:, 0] = [0, 0, 0, 0, 5, 6, 7, 8]
-    assert ms.panel(X, np.arange(8) > 3, size=1).selected == [0]
+    X[:, 0] = [0, 0, 0, 0, 0, 6, 7, 8]
+    panel = ms.panel(X, np.arange(8) > 4, size=1)
+    panel.save(tmp_path / "model.json")
+    assert panel.selected == [0]
+    assert ms.load_model(tmp_path / "model.json").predict(X).equals(panel.predict(X))
 
 
 def test_a_subject_with_many_visits_is_one_person():

@@ -38,6 +38,13 @@ def skewed_marker(rng, size=40, features=20, skewed=1, shift=1.0):
     return _two_groups(X, cases), {0} if shift else set()
 
 
+def saturating_marker(rng):
+    """A marker that trails down from 100, as an oxygen saturation does."""
+    study, true = skewed_marker(rng, size=50)
+    study["X"][:, 0] = 100 - study["X"][:, 0]
+    return study, true
+
+
 def tail_marker(rng, size=100, features=20, share=0.15):
     """A skewed marker that is twenty times as high in a few of the cases, and else the same."""
     cases = np.arange(2 * size) < size
@@ -90,6 +97,13 @@ def noisy_site(rng, rows=120, features=30, forced=False):
     if forced:
         study |= {"X": X.assign(site=np.where(site, "north", "south")), "forced": ["site"]}
     return study, set()
+
+
+def uneven_noise(rng, rows=80, features=5):
+    """Each sample has its own, heavy-tailed noise, in a numeric target and its features alike."""
+    spread = 1 / np.sqrt(rng.chisquare(3, rows) / 3)
+    X = rng.normal(size=(rows, features)) * spread[:, None]
+    return {"X": X, "y": rng.normal(size=rows) * spread}, set()
 
 
 def odd_confounder(rng, fault, rows=150, features=20):

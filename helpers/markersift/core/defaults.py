@@ -91,7 +91,7 @@ def formed_values(study: Study, forms: Forms) -> np.ndarray:
     lone extreme value gets the mean of those others.
     """
     design, gaps, changing = study.design, study.feature_gaps, forms.changing
-    formed = forms.read(study.values, gaps)
+    formed = forms.read(study.values, gaps, to_fit=True)
     if (design.within or design.repeated) and study.recipe.draw_in and len(changing):
         sources = forms.source[changing]
         own_gaps = None if gaps is None else gaps[:, sources]

@@ -49,7 +49,8 @@ def describe_values(extremes: pd.DataFrame) -> list[str]:
     """A sentence for each of the first rows of `extreme_values`."""
     return [
         f"{row.feature} has the extreme value {significant(row.value)} in sample {row.sample}, "
-        f"where {significant(row.typical)} is typical; it counts as {significant(row.limit)}."
+        f"where {significant(row.typical)} is typical; it counts as "
+        f"{'at most' if row.value > row.limit else 'at least'} {significant(row.limit)}."
         for row in extremes.head(MOST_NAMED).itertuples()
     ]
 

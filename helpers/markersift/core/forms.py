@@ -30,8 +30,11 @@ class Forms:
         MEASURED, LOG or LIMITED.
     low, high
         In the column's unit: a value beyond these counts as that limit. They may be infinite.
+    slip_low, slip_high
+        A value beyond these is a slip. They serve only to fit, and are not saved.
     origin
-        A LOG form is log2(value - origin). NaN for the others.
+        A LOG form is log2(value - origin), or -log2(origin - value) if the origin is above `high`,
+        as for a saturation that trails down from 100%. NaN for the others.
     fill
         The form's mean, which a gap gets. NaN where the column's own mean serves.
     is_measure
@@ -42,6 +45,8 @@ class Forms:
     kind: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    slip_low: np.ndarray
+    slip_high: np.ndarray
     origin: np.ndarray
     fill: np.ndarray
     is_measure: np.ndarray
@@ -50,9 +55,17 @@ class Forms:
     def within(cls, low: np.ndarray, high: np.ndarray) -> "Forms":
         """Each column as measured, within these limits."""
         count = len(low)
-        kind = np.full(count, MEASURED, dtype=object)
-        origin, fill = np.full((2, count), np.nan)
-        return cls(np.arange(count), kind, low, high, origin, fill, np.ones(count, dtype=bool))
+        return cls(
+            source=np.arange(count),
+            kind=np.full(count, MEASURED, dtype=object),
+            low=low,
+            high=high,
+            slip_low=np.full(count, -np.inf),
+            slip_high=np.full(count, np.inf),
+            origin=np.full(count, np.nan),
+            fill=np.full(count, np.nan),
+            is_measure=np.ones(count, dtype=bool),
+        )
 
     @classmethod
     def learn(
@@ -72,11 +85,12 @@ class Forms:
         second = cls.within(np.full(width, -np.inf), np.full(width, np.inf))
         for columns, ordered in _sorted_columns(values, gaps):
             upper = Tail(ordered)
+            lower = upper.mirrored()
             first.is_measure[columns] = upper.is_measure
             if draw_in:
-                _set_limits(first, second, columns, upper)
+                _set_limits(first, second, columns, upper, lower)
             if log_skewed:
-                _set_logs(second, columns, upper, upper.is_measure & (upper.skew > LEAST_SKEW))
+                _set_logs(second, columns, upper, lower)
             _set_fills(first, columns, ordered)
             _set_fills(second, columns, ordered)
         second = second.take(np.flatnonzero(second.kind != MEASURED))
@@ -98,9 +112,22 @@ class Forms:
         """The forms within these limits as well, which are on each form's own scale."""
         is_log = ~np.isnan(self.origin)
         low, high = low.copy(), high.copy()
+        side = self.side[is_log]
         for limits in (low, high):
-            limits[is_log] = self.origin[is_log] + 2 ** limits[is_log]
+            limits[is_log] = self.origin[is_log] + side * 2 ** (side * limits[is_log])
         return replace(self, low=np.maximum(self.low, low), high=np.minimum(self.high, high))
+
+    @property
+    def side(self) -> np.ndarray:
+        """For each form, -1 if the values lie below its origin, and else 1."""
+        return np.where(self.origin > self.high, -1.0, 1.0)
+
+    def formula(self, place: int, name: str) -> str:
+        """How a LOG form is worked out from its column `name`, such as log2(crp + 0.12)."""
+        origin = self.origin[place]
+        if self.side[place] < 0:
+            return f"-log2({origin:.8g} - {name})"
+        return f"log2({name} {'-' if origin > 0 else '+'} {abs(origin):.8g})"
 
     @property
     def changing(self) -> np.ndarray:
@@ -143,15 +170,24 @@ class Forms:
         measurements = max(self.is_measure[: values.shape[1]].sum(), 1)
         return np.where(lone >= FEWEST_FAILED, lone / measurements, 0)
 
-    def read(self, values: np.ndarray, gaps: np.ndarray | None = None) -> np.ndarray:
-        """A new rows x forms array, from rows x columns `values`. Each form is contiguous."""
-        formed = values.T[self.source]
+    def read(
+        self, values: np.ndarray, gaps: np.ndarray | None = None, *, to_fit: bool = False
+    ) -> np.ndarray:
+        """A new rows x forms array, from rows x columns `values`. Each form is contiguous.
+
+        In values `to_fit`, a slip is a gap. Drawn in, a control's slip would be a typical case.
+        """
+        formed, own = values.T[self.source], self.changing
+        is_gap = False if gaps is None else gaps.T[self.source[own]]
+        if to_fit:
+            is_gap |= formed[own] < self.slip_low[own, None]
+            is_gap |= formed[own] > self.slip_high[own, None]
         np.clip(formed, self.low[:, None], self.high[:, None], out=formed)
         logged = np.flatnonzero(~np.isnan(self.origin))
-        formed[logged] = np.log2(formed[logged] - self.origin[logged, None])
-        if gaps is not None:
-            own = self.changing
-            formed[own] = np.where(gaps.T[self.source[own]], self.fill[own, None], formed[own])
+        distances = np.abs(formed[logged] - self.origin[logged, None])
+        formed[logged] = self.side[logged, None] * np.log2(distances)
+        if np.any(is_gap):
+            formed[own] = np.where(is_gap, self.fill[own, None], formed[own])
         return formed.T
 
 
@@ -186,26 +222,30 @@ def _sorted_columns(
             yield columns, np.asfortranarray(ordered[:, :count])
 
 
-def _set_limits(first: Forms, second: Forms, columns: np.ndarray, upper: Tail) -> None:
+def _set_limits(first: Forms, second: Forms, columns: np.ndarray, upper: Tail, lower: Tail) -> None:
     """Limit both forms at lone extreme values, and the second one at a long tail too."""
     is_measure = upper.is_measure
-    sides = [(upper, first.high, second.high), (upper.mirrored(), first.low, second.low)]
+    sides = [(upper, first.high, second.high), (lower, first.low, second.low)]
     for tail, first_limits, second_limits in sides:
         narrower = np.where(tail.is_long, tail.expected_end, tail.limit)
         first_limits[columns[is_measure]] = tail.sign * tail.limit[is_measure]
         second_limits[columns[is_measure]] = tail.sign * narrower[is_measure]
         second.kind[columns[is_measure & tail.is_long]] = LIMITED
+    for forms in (first, second):
+        forms.slip_low[columns[is_measure]] = -lower.slip[is_measure]
+        forms.slip_high[columns[is_measure]] = upper.slip[is_measure]
 
 
-def _set_logs(second: Forms, columns: np.ndarray, upper: Tail, is_skewed: np.ndarray) -> None:
-    """A value near the origin would have a vast logarithm, so it counts as the expected lowest."""
-    lowest = -upper.mirrored().runners_up
-    origin = np.minimum(upper.origin, lowest)
-    expected = (upper.middle - origin) * np.exp(upper.skew * normal_score(1, upper.count))
-    skewed = columns[is_skewed]
-    second.kind[skewed] = LOG
-    second.origin[skewed] = origin[is_skewed]
-    second.low[skewed] = (origin + expected)[is_skewed]
+def _set_logs(second: Forms, columns: np.ndarray, upper: Tail, lower: Tail) -> None:
+    """A value near the origin would have a vast logarithm, so it counts as the expected nearest."""
+    for tail, other_end, near_limits in [(upper, lower, second.low), (lower, upper, second.high)]:
+        is_skewed = upper.is_measure & (tail.skew > LEAST_SKEW)
+        origin = np.minimum(tail.origin, -other_end.runners_up)
+        nearest = (tail.middle - origin) * np.exp(tail.skew * normal_score(1, tail.count))
+        skewed = columns[is_skewed]
+        second.kind[skewed] = LOG
+        second.origin[skewed] = tail.sign * origin[is_skewed]
+        near_limits[skewed] = tail.sign * (origin + nearest)[is_skewed]
 
 
 def _set_fills(forms: Forms, columns: np.ndarray, ordered: np.ndarray) -> None:

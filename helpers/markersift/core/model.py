@@ -13,7 +13,7 @@ from markersift.core.algebra import redundant
 from markersift.core.checks import InputError, as_table, fold_name, name_some, per_sample
 from markersift.core.outcomes import Outcome
 from markersift.core.recipe import Recipe
-from markersift.core.small_groups import without_small_groups
+from markersift.core.small_groups import warn_of_carriers, without_small_groups
 from markersift.core.study import ROLES, Study, as_times
 from markersift.core.terms import Rows, Terms
 from markersift.core.training import training_summary
@@ -42,6 +42,7 @@ class Model:
     training
         The training study in summary: the number of `samples`, the `mean` and `sd` of each
         feature, and the `effect` of each feature term on its own with its standard error `se`.
+        In a file, `unweighted` has the place and usual value of each column that lost its weight.
     for_file, withheld
         The model that is saved, if it must leave out what describes fewer than five people; and
         sentences that say so.
@@ -171,6 +172,7 @@ class Model:
         if "mean" in self.training:
             self._check_scale(table)
         self.recipe.check_level(table)
+        warn_of_carriers(self, table)
         return table
 
     def require(self, columns: pd.Index) -> None:
@@ -229,16 +231,19 @@ class Model:
             return model
         return replace(model, for_file=for_file, withheld=for_file.withheld)
 
-    def to_json(self) -> str:
-        """The text of the model's file."""
+    def to_json(self, *, whole: bool = False) -> str:
+        """The text of the model's file, as `save` writes it."""
         from markersift.core.storage import model_to_json
 
-        return model_to_json(self.for_file or self)
+        return model_to_json(self if whole else self.for_file or self)
 
-    def save(self, path: str | Path) -> None:
-        """Write the model as JSON, for `ms.load_model`."""
-        text = self.to_json()
-        if self.withheld:
+    def save(self, path: str | Path, *, whole: bool = False) -> None:
+        """Write the model as JSON, for `ms.load_model`.
+
+        What describes fewer than five people is left out, unless the file is to be `whole`.
+        """
+        text = self.to_json(whole=whole)
+        if self.withheld and not whole:
             warnings.warn(" ".join(self.withheld), stacklevel=2)
         try:
             Path(path).write_text(text, encoding="utf-8")
@@ -271,9 +276,9 @@ class Result:
         """As `Model.predict_survival`."""
         return self.model.predict_survival(X, at, time, subject)
 
-    def save(self, path: str | Path) -> None:
-        """Write the model as JSON, for `ms.load_model`."""
-        self.model.save(path)
+    def save(self, path: str | Path, *, whole: bool = False) -> None:
+        """As `Model.save`."""
+        self.model.save(path, whole=whole)
 
 
 def fit_model(
@@ -283,7 +288,7 @@ def fit_model(
 
     `whiten` takes the correlation within subjects out of columns x units.
     """
-    matrix, target = terms.matrix(Rows.of(study)), study.design.unit_target
+    matrix, target = terms.matrix(Rows.of(study, to_fit=True)), study.design.unit_target
     centre, spread = matrix.mean(axis=0), matrix.std(axis=0)
     centre[0], spread[0] = 0, 1
     used = (spread > 1e-10 * np.abs(centre)) & ~redundant(matrix.T)

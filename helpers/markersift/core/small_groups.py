@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from markersift.core.checks import name_some
 from markersift.core.study import Study
 from markersift.core.tails import FEWEST_PEOPLE, MOST_LONE
 from markersift.core.terms import Coding, Rows, Terms
@@ -15,6 +16,8 @@ from markersift.core.wording import listed
 
 if TYPE_CHECKING:
     from markersift.core.model import Model
+
+FEWEST_TO_CALL_RARE = 10  # people; among fewer, three or four may be a whole class
 
 
 def without_small_groups(model: "Model", study: Study) -> "Model":
@@ -119,7 +122,7 @@ def _pool_levels(model: "Model", study: Study, rare: dict[Any, list[Any]]) -> "M
 
 
 def _withhold_features(model: "Model", study: Study, rare: dict[Any, int]) -> "Model":
-    """A rare feature's mean gives its carriers' values away, and a lone carrier's weight more."""
+    """A rare feature's mean gives its carriers' values away, and its weight their outcome."""
     terms = model.terms
     sources = [set(terms.coding.sources([variable])) for variable in terms.column_variables]
     training = {name: np.array(model.training[name]) for name in ("mean", "sd", "effect", "se")}
@@ -128,31 +131,39 @@ def _withhold_features(model: "Model", study: Study, rare: dict[Any, int]) -> "M
     is_rare_term = np.array([not names.isdisjoint(rare) for names in sources], dtype=bool)
     training["effect"][is_rare_term] = training["se"][is_rare_term] = np.nan
 
-    # Without the weight of three or four carriers, a real finding would be predicted wrongly.
-    lone = [name for name, people in rare.items() if people <= MOST_LONE]
-    few = [name for name in rare if name not in lone]
-    is_lone_term = [name in lone for name in terms.adjustment_names]
-    is_lone_term += [not names.isdisjoint(lone) for names in sources]
-    weights = np.where(np.array(is_lone_term)[:, None], 0, model.weights)
+    may_be_a_class = len(np.unique(people_of(study))) < FEWEST_TO_CALL_RARE
+    lost = [name for name, people in rare.items() if people <= MOST_LONE or not may_be_a_class]
+    is_lost_term = [name in lost for name in terms.adjustment_names]
+    is_lost_term += [not names.isdisjoint(lost) for names in sources]
+    weights = np.where(np.array(is_lost_term)[:, None], 0, model.weights)
     # Everyone else has the commonest value, whose part moves into the intercept.
     dropped = terms.matrix(Rows.of(study)) @ (model.weights - weights)
     weights[0] += np.median(dropped, axis=0)
 
-    sentences = []
-    if lone:
-        sentences.append(
-            f"The saved model gives no weight to {listed(lone)}, which only one or two people show."
-        )
-    if few:
-        sentences.append(
-            f"The saved weight of {listed(few)} rests on three or four people. Leave it out of "
-            "the study if the file must say nothing of so few."
-        )
     commonest = {name: float(study.X[name].median()) for name in rare}
+    columns = enumerate(model.features + model.forced)
+    unweighted = [[place, commonest[name]] for place, name in columns if name in lost]
+    sentence = (
+        f"The saved model gives no weight to {listed(lost)}, which fewer than five people show. "
+        "save(path, whole=True) keeps all; share that file only as you would share the data."
+    )
     return replace(
         model,
         weights=weights,
         recipe=model.recipe.without_means(commonest),
-        training=model.training | training,
-        withheld=model.withheld + sentences,
+        training=model.training | training | {"unweighted": unweighted},
+        withheld=model.withheld + [sentence] * bool(lost),
     )
+
+
+def warn_of_carriers(model: "Model", table: pd.DataFrame) -> None:
+    """Name the new samples that show a feature whose weight the model's file left out."""
+    for place, commonest in model.training.get("unweighted", []):
+        name = (model.features + model.forced)[place]
+        carriers = table.index[table[name] != commonest]
+        if len(carriers):
+            warnings.warn(
+                f"{name} was too rare in training for its weight to be saved. The samples that "
+                f"show it are predicted as if they did not: {name_some(carriers)}.",
+                stacklevel=2,
+            )

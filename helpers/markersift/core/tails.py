@@ -23,6 +23,7 @@ OUTER_SHARE = 0.05  # of the values at each end enter no average, so that so man
 WINDOW_SHARE = 0.15  # of the values enter each average
 FENCE_LEVEL = 0.002  # the chance that a normal column has a value beyond its fences
 APART = 2  # a lone value is so many times as far out as the runners-up
+GROSS_EXCESS = 10  # a value so many times as far out as its limit says nothing of the true one
 NEW_REACH = 1.5  # times as far out as that may a new sample be, since other patients differ
 REACH_BLUR = 0.4  # keeps that limit from giving the exact spread away
 SPREAD_EFFICIENCY = 0.7  # of a spread from two averages, against the standard deviation
@@ -162,6 +163,11 @@ class Tail:
         for_new_samples = self.middle + reach * (self.extreme - self.middle)
         cases = [self.has_lone, self.passed_by(1, self.extreme)]
         return np.select(cases, [drawn_in, self.extreme], for_new_samples)
+
+    @property
+    def slip(self) -> np.ndarray:
+        """A value above this is taken for a slip of the pen."""
+        return self.middle + GROSS_EXCESS * (self.limit - self.middle)
 
     @cached_property
     def is_measure(self) -> np.ndarray:

@@ -1,6 +1,7 @@
 """From rows to the columns of a model: the adjustment that every model has, then the features."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -25,11 +26,12 @@ class Rows(NamedTuple):
     subjects: np.ndarray
     values: np.ndarray | None = None  # all of X, if it is at hand as checked numbers
     missing: pd.DataFrame | None = None  # the cells that were filled in
+    to_fit: bool = False  # as in `Forms.read`
 
     @classmethod
-    def of(cls, study: Study) -> "Rows":
-        values = None if study.forced else vars(study).get("values")
-        return cls(study.X, study.design.times, study.design.subjects, values, study.missing)
+    def of(cls, study: Study, *, to_fit: bool = False) -> "Rows":
+        design, values = study.design, None if study.forced else vars(study).get("values")
+        return cls(study.X, design.times, design.subjects, values, study.missing, to_fit)
 
 
 @dataclass(frozen=True)
@@ -159,7 +161,7 @@ class Terms:
         courses = Courses(design.subjects, design.times, trend)
         shapes = courses.scaled_shapes()
         changing = _changing(coding, study, courses) if shapes else []
-        common = courses.common_trend(terms.row_values(Rows.of(study)))
+        common = courses.common_trend(terms.row_values(Rows.of(study, to_fit=True)))
         return replace(terms, shapes=shapes, changing=changing, common=common)
 
     def recoded(self, coding: Coding, study: Study) -> "Terms":
@@ -181,17 +183,22 @@ class Terms:
             return self.summary_limits
         return np.array([self.forms.low, self.forms.high])
 
-    @property
-    def origins(self) -> dict[Any, float]:
-        """For each variable that enters as log2(value - origin), that origin."""
-        origins: dict[Any, float] = {}
+    def _logs(self) -> Iterator[tuple[Any, Forms, int]]:
+        """Each variable that enters as a log, with its forms and its place among them."""
         for forms, names in [(self.forced_forms, self.forced), (self.forms, self.column_variables)]:
             if forms is not None:
-                logs = forms.take(np.flatnonzero(forms.kind == LOG))
-                origins |= {
-                    names[at]: own for at, own in zip(logs.source, logs.origin, strict=True)
-                }
-        return origins
+                for place in np.flatnonzero(forms.kind == LOG):
+                    yield names[forms.source[place]], forms, place
+
+    @property
+    def origins(self) -> dict[Any, float]:
+        """For each variable that enters as the log of its distance from an origin, that origin."""
+        return {name: forms.origin[place] for name, forms, place in self._logs()}
+
+    @property
+    def log_formulas(self) -> dict[Any, str]:
+        """For each variable that enters as a log, how that is worked out."""
+        return {name: forms.formula(place, str(name)) for name, forms, place in self._logs()}
 
     def within(self, limits: np.ndarray) -> "Terms":
         """The terms with their columns kept within 2 x feature terms `limits` as well."""
@@ -285,7 +292,8 @@ class Terms:
             values = self.coding.encode(rows.X, self.features)
         if self.forms is None:
             return values
-        return self.forms.read(values, gaps_in(rows.missing, self.column_variables))
+        gaps = gaps_in(rows.missing, self.column_variables)
+        return self.forms.read(values, gaps, to_fit=rows.to_fit)
 
     def _summarised(self, values: np.ndarray, rows: Rows) -> np.ndarray:
         kinds = set(self.summaries)

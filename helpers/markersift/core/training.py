@@ -49,7 +49,7 @@ def marker_effects(model: "Model", study: Study) -> tuple[np.ndarray, np.ndarray
 
     Both are terms x the outcome's contrasts, by least squares beside the adjustment.
     """
-    rows, terms = Rows.of(study), model.terms
+    rows, terms = Rows.of(study, to_fit=True), model.terms
     design = replace(study.design, by_subject=terms.by_subject)  # a new cohort's may differ
     adjustment = terms.adjustment(rows)
     target = model.outcome.code(study.y, study.event)[design.units]

@@ -8,11 +8,11 @@ from markersift.core.extremes import describe_targets, describe_values, extreme_
 from markersift.core.forms import LIMITED, LOG
 from markersift.core.recipe import Recipe
 from markersift.core.study import Study
+from markersift.core.tails import GROSS_EXCESS
 from markersift.core.wording import significant
 from markersift.data.dataset import Preparation
 
-FEW_EXTREMES = 5  # so few may all be slips, and are named in the finding
-GROSS_EXCESS = 10  # among more, only a value that is so many times as far out as its limit is
+FEW_EXTREMES = 5  # so few may all be slips, and are named in the finding; of more, the gross
 
 
 def with_switches(recipe: Recipe, *, log_skewed: bool | None, draw_in: bool | None) -> Recipe:

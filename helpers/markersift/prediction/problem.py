@@ -13,7 +13,7 @@ from markersift.core.defaults import for_defaults, formed_values
 from markersift.core.forms import PART_CELLS
 from markersift.core.model import Model
 from markersift.core.outcomes import Outcome
-from markersift.core.small_groups import people_apart, people_of
+from markersift.core.small_groups import FEWEST_TO_CALL_RARE, people_apart, people_of
 from markersift.core.study import Study
 from markersift.core.tails import FEWEST_PEOPLE, MOST_LONE
 from markersift.core.terms import Rows, Terms
@@ -27,10 +27,9 @@ INNER_FOLDS = 5  # fewer train on too little, and more cost time for no steadier
 # and survival, values count up to LEAST_REACH standard deviations from the mean. A large study can
 # show a risk further out, so the limit grows to leave only DRAWN_IN normal values beyond each end.
 LEAST_REACH, DRAWN_IN = 2.0, 2
-# A weight that is learned from three or four people describes them. It is kept only if it is so
+# A weight that is learned from three or four people cannot be saved. It is kept only if it is so
 # many standard errors from 0, as that of a rare resistance mutation may be.
 RARE_ERRORS = 3
-FEWEST_TO_CALL_RARE = 10  # people; among fewer, three or four may be a whole class
 
 
 class Solution(NamedTuple):

@@ -55,7 +55,8 @@ class Candidates(NamedTuple):
         forms = study.learn_forms(values, gaps)
 
         def unit_columns(some: Forms) -> np.ndarray:
-            return terms.of_values(study, some.read(values, gaps), [LEVEL])[:, 0].T
+            formed = some.read(values, gaps, to_fit=True)
+            return terms.of_values(study, formed, [LEVEL])[:, 0].T
 
         if self.products or len(forms) == values.shape[1]:
             chosen = forms.take(np.arange(values.shape[1]))

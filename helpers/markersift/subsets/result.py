@@ -115,7 +115,7 @@ class SubsetFit(Result):
         """The statsmodels fit. Its p-values and intervals ignore the selection: too small."""
         study, terms = self._study, self._fitted.terms
         names = ["Intercept", *map(str, terms.names[1:])]
-        matrix = pd.DataFrame(terms.matrix(Rows.of(study)), study.unit_labels, names)
+        matrix = pd.DataFrame(terms.matrix(Rows.of(study, to_fit=True)), study.unit_labels, names)
         if self.classes is None:
             return study.outcome.refit(matrix, study.design.unit_target)
         import statsmodels.api as sm  # a GLM, whose fitted values are probabilities

@@ -81,7 +81,7 @@ def _in_best_forms(study: Study, features: list[Any], fit: Callable[[Forms], Mod
 
 
 def _training_loss(model: Model, study: Study) -> float:
-    scores = model.terms.matrix(Rows.of(study)) @ model.weights
+    scores = model.terms.matrix(Rows.of(study, to_fit=True)) @ model.weights
     return float(model.outcome.smooth_losses(scores, study.design.unit_target).sum())
 
 
@@ -90,7 +90,8 @@ def statsmodels_fit(study: Study, model: Model) -> Any:
     import statsmodels.api as sm
 
     study, test = in_visit_order(study), model.settings["test"]
-    matrix = pd.DataFrame(model.terms.matrix(Rows.of(study)), study.unit_labels, model.terms.names)
+    rows = Rows.of(study, to_fit=True)
+    matrix = pd.DataFrame(model.terms.matrix(rows), study.unit_labels, model.terms.names)
     matrix = matrix.loc[:, ~redundant(matrix.to_numpy().T)]
     if model.correlation is None:
         return study.outcome.refit(matrix, study.design.unit_target)

@@ -107,10 +107,7 @@ def with_ratios(model: Model) -> pd.DataFrame:
 
 def term_formulas(model: Model) -> list[str]:
     """Each term as it is worked out, such as log2(crp + 0.12)."""
-    formulas = {}
-    for name, origin in model.terms.origins.items():
-        sign = "-" if origin > 0 else "+"
-        formulas[f"{name} ({LOG})"] = f"log2({name} {sign} {abs(origin):.6g})"
+    formulas = {f"{name} ({LOG})": own for name, own in model.terms.log_formulas.items()}
 
     def worked_out(term: str) -> str:
         start, logged, summary = term.partition(f" ({LOG})")
