@@ -85,10 +85,13 @@ def _noise_term(problem: SubsetProblem, model: Subset) -> int | None:
     response = basis.residuals(problem.response * precision)
     owners = np.repeat(model, problem.width[list(model)])
     dual = np.linalg.solve(z @ z.T, z)
-    loss, chances = np.sum((response - (dual @ response) @ z) ** 2), {}
+    errors, chances = (response - (dual @ response) @ z) ** 2, {}
     for term in _may_leave(problem, model):
-        link = response @ np.linalg.qr(dual[owners == term].T)[0]
-        weighted = _log_p(problem, model, len(link), link @ link, loss)
+        own = np.linalg.qr(dual[owners == term].T)[0]
+        link = response @ own
+        # The weights are estimates, so the sandwich allows for the unequal noise that they leave.
+        sandwich = len(errors) * np.square(own).mean(axis=1) @ errors
+        weighted = _log_p(problem, model, len(link), link @ link, max(errors.sum(), sandwich))
         chances[term] = weighted + math.log(problem.count)
     return _worst_failure(chances)
 
