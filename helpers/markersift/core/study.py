@@ -1,7 +1,7 @@
 """A study: its features, its target, and the roles that say how its rows belong together."""
 
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from markersift.core.checks import (
 )
 from markersift.core.design import Design, renumber
 from markersift.core.forms import Forms
+from markersift.core.noisy_rows import allow_for_noise, row_noise
 from markersift.core.outcomes import KINDS, Outcome
 from markersift.core.recipe import Recipe, fill_gaps
 from markersift.core.replicates import replicate_sets, share_noise
@@ -115,8 +116,15 @@ class Study:
 
     def learn_forms(self, values: np.ndarray, gaps: np.ndarray | None = None) -> Forms:
         """The forms of some rows x columns, as far as the recipe allows them."""
-        recipe = self.recipe
-        return Forms.learn(values, gaps, log_skewed=recipe.log_skewed, draw_in=recipe.draw_in)
+        learn = partial(Forms.learn, log_skewed=self.recipe.log_skewed, draw_in=self.recipe.draw_in)
+        forms = learn(values, gaps)
+        if not len(forms.changing) or self._row_noise is None:
+            return forms
+        return allow_for_noise(forms, values, gaps, self._row_noise, learn)
+
+    @cached_property
+    def _row_noise(self) -> np.ndarray | None:
+        return row_noise(self.numbers)
 
     @cached_property
     def feature_gaps(self) -> np.ndarray | None:
