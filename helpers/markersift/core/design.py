@@ -56,9 +56,9 @@ class Design:
         return self.repeated and not self.by_subject
 
     @property
-    def has_independent_units(self) -> bool:
-        """Whether no two units share a subject or a block."""
-        return not (self.follows_rows or self.within or self.blocked)
+    def unit_blocks(self) -> np.ndarray:
+        """Each unit's block, numbered from 0. Without blocks, that is its subject."""
+        return renumber(self.blocks[self.units])
 
     @property
     def time_strata(self) -> np.ndarray:
@@ -92,7 +92,7 @@ class Design:
         have no sign.
         """
         units = self.units
-        blocks, subjects = renumber(self.blocks[units]), renumber(self.subjects[units])
+        blocks, subjects = self.unit_blocks, renumber(self.subjects[units])
         ranks = self.ranks[units]
         signs = np.ones((count, len(units)))
         within_subjects = self.within and np.array_equal(blocks, subjects)

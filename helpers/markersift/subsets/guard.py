@@ -85,13 +85,16 @@ def _noise_term(problem: SubsetProblem, model: Subset) -> int | None:
     response = basis.residuals(problem.response * precision)
     owners = np.repeat(model, problem.width[list(model)])
     dual = np.linalg.solve(z @ z.T, z)
-    errors, chances = (response - (dual @ response) @ z) ** 2, {}
+    errors, chances = response - (dual @ response) @ z, {}
+    design, loss = problem.study.design, errors @ errors
+    subjects = design.subjects[design.units]
     for term in _may_leave(problem, model):
         own = np.linalg.qr(dual[owners == term].T)[0]
         link = response @ own
         # The weights are estimates, so the sandwich allows for the unequal noise that they leave.
-        sandwich = len(errors) * np.square(own).mean(axis=1) @ errors
-        weighted = _log_p(problem, model, len(link), link @ link, max(errors.sum(), sandwich))
+        pulls = [np.bincount(subjects, column * errors) for column in own.T]
+        sandwich = len(errors) * np.square(pulls).sum(axis=1).mean()
+        weighted = _log_p(problem, model, len(link), link @ link, max(loss, sandwich))
         chances[term] = weighted + math.log(problem.count)
     return _worst_failure(chances)
 

@@ -14,7 +14,6 @@ from scipy import special
 
 from markersift.core.algebra import COLLINEAR, PERFECT, inlined, kernel
 from markersift.core.basis import Basis
-from markersift.core.design import renumber
 from markersift.temporal.guarded.arrangements import arrangements
 from markersift.temporal.guarded.questions import Question, Weighted
 from markersift.temporal.published.statistics import FTests, share_tests
@@ -167,19 +166,20 @@ class Step:
     def rearranged(self, count: int, seed: int) -> Iterator[Arranged]:
         """Batches of arrangements of the residuals (Freedman and Lane).
 
-        Flipping their signs keeps each unit's noise in its place (Hemerik et al. 2020).
+        Flipping the signs of whole blocks keeps each unit's noise in place (Hemerik et al. 2020).
         """
         weighted, design = self.weighted, self.weighted.study.design
         left = self.left / weighted.precision
         # One number for each unit, which differs wherever the residuals do.
         values = left.sum(axis=0).T @ np.sqrt(np.arange(2, left.shape[1] + 2))
-        coin, ranks = np.random.default_rng([seed, 2]), renumber(design.ranks[design.units])
+        coin, blocks = np.random.default_rng([seed, 2]), design.unit_blocks
         for donors, signs in arrangements(design, values, count, seed, weighted.strata):
             each_way = []
             if not weighted.meets_flips.all():
                 each_way.append(left[:, :, donors] * (signs * weighted.precision))
             if weighted.meets_flips.any():
-                each_way.append(self.left[:, :, None] * coin.choice([-1, 1], signs.shape)[:, ranks])
+                flips = coin.choice([-1, 1], (len(donors), blocks.max() + 1))
+                each_way.append(self.left[:, :, None] * flips[:, blocks])
             targets = [self._as_targets(moved) for moved in each_way]
             yield Arranged(permuted=targets[0], flipped=targets[-1])
 
