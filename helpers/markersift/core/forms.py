@@ -93,9 +93,7 @@ class Forms:
                 _set_logs(second, columns, upper, lower)
             _set_fills(first, columns, ordered)
             _set_fills(second, columns, ordered)
-        second = second.take(np.flatnonzero(second.kind != MEASURED))
-        names = [part.name for part in fields(cls)]
-        return cls(*(np.append(getattr(first, name), getattr(second, name)) for name in names))
+        return first.joined(second.take(np.flatnonzero(second.kind != MEASURED)))
 
     def __len__(self) -> int:
         return len(self.source)
@@ -103,6 +101,16 @@ class Forms:
     def take(self, places: np.ndarray | slice) -> "Forms":
         """Some of the forms."""
         return Forms(*(getattr(self, part.name)[places] for part in fields(self)))
+
+    def without(self, columns: np.ndarray) -> "Forms":
+        """The forms of all other columns."""
+        return self.take(np.flatnonzero(~np.isin(self.source, columns)))
+
+    def joined(self, other: "Forms") -> "Forms":
+        """The forms of both: each column's first, then the second ones."""
+        names = [part.name for part in fields(self)]
+        both = Forms(*(np.append(getattr(self, name), getattr(other, name)) for name in names))
+        return both.take(np.lexsort((both.source, both.kind != MEASURED)))
 
     def for_terms(self, places: np.ndarray) -> "Forms":
         """Some of the forms, each to read a column of its own, as a model's terms do."""

@@ -9,12 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from markersift.core.forms import PART_CELLS, Forms
+from markersift.core.forms import LOG, PART_CELLS, Forms
 
 FEWEST_NOISY = 5  # rows make a noisy group; fewer are failed samples, whose values are drawn in
 LEAST_NOISE = 1.5  # times the usual; a less noisy row hardly ever passes a fence
 QUIET_SHARE = 1 / 3  # of the rows set the usual noise, so that the noisy may be the larger group
-CHANCE_NOISE = 3  # over the root of the columns: what the log of an ordinary row's noise may reach
 
 
 def row_noise(values: np.ndarray) -> np.ndarray | None:
@@ -33,11 +32,12 @@ def row_noise(values: np.ndarray) -> np.ndarray | None:
         above += deviations.clip(min=0) @ scaling
         below -= deviations.clip(max=0) @ scaling
     noise = np.minimum(above, below)
-    usual = np.quantile(noise, QUIET_SHARE)
-    is_noisy = noise > usual * max(LEAST_NOISE, np.exp(CHANCE_NOISE / np.sqrt(max(width, 1))))
-    if not usual or is_noisy.sum() < FEWEST_NOISY:
+    usual = np.quantile((above + below) / 2, QUIET_SHARE)
+    is_noisy = noise > LEAST_NOISE * usual
+    by_chance = rows / max(width, 1)  # at most; the fewer columns, the more rows look noisy
+    if not usual or is_noisy.sum() < max(FEWEST_NOISY, by_chance):
         return None
-    of_group = np.sort(noise)[-FEWEST_NOISY]
+    of_group = np.median(noise[is_noisy])
     return np.where(is_noisy, noise.clip(max=of_group) / usual, 1)
 
 
@@ -48,21 +48,18 @@ def allow_for_noise(
     noise: np.ndarray,
     learn: Callable[[np.ndarray, np.ndarray | None], Forms],
 ) -> Forms:
-    """The `forms`, with a column as measured if it would need no more were all rows as quiet.
+    """The `forms` that columns would have if all rows were quiet, widened for the noisy rows.
 
-    `learn` gave the `forms` of these `values` and `gaps`. `noise` is that of `row_noise`.
+    `learn` gave the `forms` of these `values` and `gaps`, and `noise` is that of `row_noise`.
+    A column that is skewed even then keeps the forms that it has.
     """
     odd = np.unique(forms.source[forms.changing])
     typical = np.median(values[:, odd], axis=0)
     quiet_values = typical + (values[:, odd] - typical) / noise[:, None]
     quiet = learn(quiet_values, None if gaps is None else gaps[:, odd])
-    ordinary = np.setdiff1d(np.arange(len(odd)), quiet.source[quiet.changing])
-    columns, typical = odd[ordinary], typical[ordinary]
+    quiet = quiet.without(quiet.source[quiet.kind == LOG])
 
-    low, high, fill = forms.low.copy(), forms.high.copy(), forms.fill.copy()
-    low[columns] = typical + noise.max() * (quiet.low[ordinary] - typical)
-    high[columns] = typical + noise.max() * (quiet.high[ordinary] - typical)
-    fill[columns] = np.nan
-    is_first = np.arange(len(forms)) < values.shape[1]
-    kept = np.flatnonzero(is_first | ~np.isin(forms.source, columns))
-    return replace(forms, low=low, high=high, fill=fill).take(kept)
+    centre, limits = typical[quiet.source], ("low", "high", "slip_low", "slip_high")
+    widened = {name: centre + noise.max() * (getattr(quiet, name) - centre) for name in limits}
+    quiet = replace(quiet, source=odd[quiet.source], **widened)
+    return forms.without(quiet.source).joined(quiet)

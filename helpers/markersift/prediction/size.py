@@ -43,7 +43,8 @@ def automatic_size(first: Projection, seed: int) -> int:
     without, left = errors
     gain = without - left
     independent = study.design.independent_units
-    luck = _unequal_noise(first) * left / independent  # what a useless term changes the error by
+    # What a useless term changes the error by. Unequal noise raises that, and its spread as much.
+    luck = _unequal_noise(first) ** 2 * left / independent
     if not any(gain > least * luck and p_value <= highest for least, highest in EVIDENCE):
         return 0
     return _first_close_size(curves.mean(axis=0), _tolerance(errors, units))
