@@ -56,6 +56,7 @@ DESIGNS = {
     "One, beside a cause": partial(u.extreme_sample, cause=1),
     "A small class three times as noisy": u.noisy_class,
     "The same with three features": partial(u.noisy_class, features=3),
+    "Five times, in 1,000 features": partial(d.groups, sizes=(15, 45), features=1000, ratio=5),
     "Survival, a noisy site with longer follow-up": u.noisy_site,
     "The same with five features": partial(u.noisy_site, features=5),
     "Each sample with its own noise, 80 x 5": u.uneven_noise,
@@ -75,6 +76,7 @@ NOISE = {
     "An extreme sample": u.extreme_sample,
     "Four of them": partial(u.extreme_sample, rows=60, features=500, samples=4),
     "A noisy small class": u.noisy_class,
+    "The same in 1,000 features": partial(u.noisy_class, features=1000),
 }
 
 

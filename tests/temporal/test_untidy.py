@@ -225,6 +225,27 @@ def test_a_log_says_so_and_the_published_method_takes_none(untidy):
         assert result.model.terms.forms is None
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_slip_hides_no_marker_in_a_tiny_study(untidy, method):
+    design = partial(untidy.dropped_point, size=6, shift=4)
+    assert share_of_runs(design, method, lambda got, true: true <= got, 40) >= 0.8
+
+
+@pytest.mark.parametrize("method", [ms.ses, ms.farms, ms.panel])
+def test_a_marker_with_a_long_lower_tail_is_logged_and_saved(untidy, method, tmp_path):
+    study, _ = untidy.skewed_marker(np.random.default_rng(0), size=300)
+    study["X"][:, 0] = 100 - study["X"][:, 0]
+    result = method(**study)
+    assert result.model.terms.log_formulas[0].startswith("-log2(")
+    assert result.model.terms.origins[0] == pytest.approx(100, abs=0.2)
+    result.save(tmp_path / "model.json")
+    assert (
+        ms.load_model(tmp_path / "model.json")
+        .predict_proba(study["X"])
+        .equals(result.predict_proba(study["X"]))
+    )
+
+
 def test_results_name_an_extreme_value(untidy):
     study, _ = untidy.dropped_point(np.random.default_rng(0))
     sample = study["X"][:, 0].argmax()

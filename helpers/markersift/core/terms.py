@@ -187,7 +187,7 @@ class Terms:
         """Each variable that enters as a log, with its forms and its place among them."""
         for forms, names in [(self.forced_forms, self.forced), (self.forms, self.column_variables)]:
             if forms is not None:
-                for place in np.flatnonzero(forms.kind == LOG):
+                for place in np.flatnonzero(forms.kind == LOG).tolist():
                     yield names[forms.source[place]], forms, place
 
     @property

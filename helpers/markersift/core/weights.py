@@ -79,7 +79,7 @@ def noise_goes_with_target(
     mean = Basis.spanning(np.ones((1, basis.units)))
     for rows in (sizes, distances):
         mean.project_out(rows)
-    chi_squares = basis.units * (sizes @ distances[0]) ** 2
+    chi_squares = whole.df * (sizes @ distances[0]) ** 2
     # The median of independent p-values has a beta distribution.
     half = (len(judged) + 1) / 2
     p_value = special.chdtrc(1, np.median(chi_squares))

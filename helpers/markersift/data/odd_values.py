@@ -5,9 +5,9 @@ from dataclasses import replace
 from markersift.core.checks import InputError
 from markersift.core.defaults import without_extreme_targets
 from markersift.core.extremes import describe_targets, describe_values, extreme_values
-from markersift.core.forms import LIMITED, LOG
+from markersift.core.forms import LIMITED, LOG, Forms
 from markersift.core.recipe import Recipe
-from markersift.core.study import Study
+from markersift.core.study import MOST_NUMBERED_CLASSES, Study
 from markersift.core.tails import GROSS_EXCESS
 from markersift.core.wording import significant
 from markersift.data.dataset import Preparation
@@ -33,7 +33,19 @@ def record_odd_values(study: Study, record: Preparation) -> None:
     left_out = len(study.X) - len(rest.X)
     record.add("Samples left out for an extreme target", left_out, " ".join(sentences))
     record.cautions += sentences
+    _record_skewed_target(rest, record)
     _record_features(rest, record)
+
+
+def _record_skewed_target(study: Study, record: Preparation) -> None:
+    """The target's scale is part of the question, so only the user may change it."""
+    if study.y.nunique() <= MOST_NUMBERED_CLASSES or study.outcome.kind != "numeric":
+        return
+    forms = Forms.learn(study.design.unit_target[:, None])
+    if LOG in forms.kind:
+        formula = forms.formula(forms.calmest[0], str(study.outcome.name))
+        advice = f"is analysed as it is; a column such as {formula} would show more markers"
+        record.add("Skewed target", 1, f"{study.outcome.name} {advice}")
 
 
 def _record_features(study: Study, record: Preparation) -> None:
