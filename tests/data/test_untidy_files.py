@@ -45,6 +45,14 @@ def test_the_preparation_names_skew_and_the_finding_an_extreme_value(load):
     np.testing.assert_allclose(study.X["crp"], table["crp"])
 
 
+def test_the_preparation_names_a_skewed_target_and_leaves_it_as_it_is(load_table):
+    table = clinical().drop(columns="status")
+    skewed, plain = load_table(table, target="crp"), load_table(table, target="lab0")
+    assert "log2(crp " in skewed.preparation.set_index("step")["detail"]["Skewed target"]
+    assert "Skewed target" not in plain.preparation["step"].tolist()
+    np.testing.assert_allclose(skewed.y, table["crp"])
+
+
 def test_among_many_extreme_values_only_gross_ones_reach_the_finding(load):
     table = clinical(features=30)
     for row in range(20):

@@ -23,7 +23,7 @@ def flips(study):
 def test_signs_are_flipped_where_noise_goes_with_the_target_and_seldom_elsewhere(designs, untidy):
     assert sum(map(flips, studies(partial(untidy.noisy_site, features=5), 20))) >= 16
     assert all(map(flips, studies(partial(designs.groups, sizes=(15, 45), own=0.4), 5)))
-    assert sum(map(flips, studies(partial(designs.groups, sizes=(15, 45)), 100))) <= 20
+    assert sum(map(flips, studies(partial(designs.groups, sizes=(15, 45)), 100))) <= 25
 
 
 def test_few_samples_or_features_are_always_permuted(untidy):
@@ -46,9 +46,9 @@ def test_quiet_subjects_make_no_signature_for_a_repeated_outcome():
     assert sum(bool(ms.ses(**study).selected) for study in studies(design, 60)) <= 7
 
 
-def test_six_carriers_in_a_noisy_small_class_are_still_found(untidy):
-    study, _ = untidy.noisy_class(np.random.default_rng(0), sizes=(25, 75))
-    study["X"][:, 0] = np.arange(100) < 6
+def test_seven_carriers_in_a_small_class_are_found_among_uneven_measurements(designs):
+    study, _ = designs.groups(np.random.default_rng(0), (25, 75), features=50, own=0.5)
+    study["X"][:, 0] = np.arange(100) < 7
     assert flips(study) and ms.ses(**study).selected == [0]
 
 

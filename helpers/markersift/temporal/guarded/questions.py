@@ -73,9 +73,14 @@ class Weighted:
         return np.tile(np.where(is_peak, PEAK_HANDICAP, 1.0), len(self.columns) // len(is_peak))
 
     @cached_property
+    def is_measure(self) -> np.ndarray:
+        """For each column, whether it holds measurements, and not codes or a rare marker."""
+        return np.repeat(self.forms.is_measure, len(self.summaries))
+
+    @cached_property
     def meets_flips(self) -> np.ndarray:
         """For each column, whether its targets are flipped. That would hide a rare carrier."""
-        return np.repeat(self.forms.is_measure & self.flips, len(self.summaries))
+        return self.is_measure & self.flips
 
     @cached_property
     def strata(self) -> np.ndarray | None:

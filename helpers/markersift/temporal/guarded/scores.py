@@ -22,6 +22,7 @@ BLOCK = 256  # features whose products with all arrangements stay in the process
 LEADING = 50  # plain scores among which the best is sought; the sandwich only lowers them
 SLACK = 1e-3  # of single precision
 CAUTION = 1.5  # a sandwich that exceeds the plain variance rests on few samples
+CODE_CAUTION = 0.25  # a carrier's variance rises with its mean, so most of that excess is signal
 
 
 class Arranged(NamedTuple):
@@ -118,12 +119,16 @@ class Step:
         return (sizes > self.needed[part, None])[:, None]
 
     @cached_property
-    def _noise(self) -> tuple[np.ndarray, int]:
-        """The leverages and degrees of freedom for the sandwich; no df turn it off."""
-        df = self.df - self.targets.shape[1]
+    def _cautions(self) -> np.ndarray:
+        """For each column, how much of the sandwich's excess over the plain variance counts."""
         # The short list has passed the sandwich already.
         is_wanted = self.weighted.study.outcome.kind != "numeric" and self.needed is None
-        return self.basis.leverage, df * is_wanted
+        return np.where(self.weighted.is_measure[self.among], CAUTION, CODE_CAUTION) * is_wanted
+
+    @property
+    def _noise(self) -> tuple[np.ndarray, int]:
+        """The leverages and degrees of freedom for the sandwich."""
+        return self.basis.leverage, self.df - self.targets.shape[1]
 
     def tests(self, shares: np.ndarray) -> FTests:
         """The F tests of single features that explain `shares`."""
@@ -151,6 +156,7 @@ class Step:
         arrays = (
             self.columns,
             self.weighted.handicaps[self.among],
+            self._cautions,
             self.loadings,
             self.given,
             self.targets,
@@ -215,8 +221,9 @@ class Step:
             if self.needed is not None:
                 links = products.reshape(len(columns), arranged.shape[2], *arranged.shape[:2])
                 links *= self._counts(links, part)
-            arrays = (columns, handicaps[part], self.loadings[part], self.given, targets)
-            _raise_maxima(*arrays, *self._noise, products, self.lengths[part], largest)
+            by_column = (columns, handicaps[part], self._cautions[part], self.loadings[part])
+            shared = (self.given, targets, *self._noise)
+            _raise_maxima(*by_column, *shared, products, self.lengths[part], largest)
         return largest.reshape(len(arranged), -1).max(axis=1)
 
 
@@ -232,6 +239,7 @@ def _orthonormal(targets: np.ndarray) -> np.ndarray:
 def _score(
     column: np.ndarray,
     handicap: float,
+    caution: float,
     loadings: np.ndarray,
     given: np.ndarray,
     target: np.ndarray,
@@ -260,13 +268,14 @@ def _score(
         error, pull = (own[i] - fitted[i]) ** 2, fitted[i] ** 2 / explained
         plain += error
         sandwich += pull * error / max(1 - leverage[i] - pull, 0.01)
-    return explained / (explained + handicap * (plain + CAUTION * max(df * sandwich - plain, 0)))
+    return explained / (explained + handicap * (plain + caution * max(df * sandwich - plain, 0)))
 
 
 @kernel
 def _score_pairs(
     columns: np.ndarray,
     handicaps: np.ndarray,
+    cautions: np.ndarray,
     loadings: np.ndarray,
     given: np.ndarray,
     targets: np.ndarray,
@@ -278,7 +287,15 @@ def _score_pairs(
     for place in range(len(pairs)):
         column, target = pairs[place] // len(targets), targets[pairs[place] % len(targets)]
         scores[place] = _score(
-            columns[column], handicaps[column], loadings[column], given, target, leverage, df, work
+            columns[column],
+            handicaps[column],
+            cautions[column],
+            loadings[column],
+            given,
+            target,
+            leverage,
+            df,
+            work,
         )
     return scores
 
@@ -287,6 +304,7 @@ def _score_pairs(
 def _raise_maxima(
     columns: np.ndarray,
     handicaps: np.ndarray,
+    cautions: np.ndarray,
     loadings: np.ndarray,
     given: np.ndarray,
     targets: np.ndarray,
@@ -314,6 +332,7 @@ def _raise_maxima(
                 score = _score(
                     columns[column],
                     handicaps[column],
+                    cautions[column],
                     loadings[column],
                     given,
                     targets[a],
