@@ -79,6 +79,19 @@ def test_a_noisy_groups_values_stay_while_a_slip_and_a_skew_are_still_seen(desig
     assert (formed[:, 2:200] != X[:, 2:]).sum() <= 3
 
 
+def test_failed_samples_of_both_classes_are_still_drawn_in():
+    X = np.random.default_rng(0).normal(size=(60, 200))
+    X[:6] *= 50
+    forms = as_study(X, np.arange(60) % 2).forms
+    assert np.abs(forms.take(forms.calmest).read(X)).mean() < 1.5
+
+
+def test_a_class_of_three_may_be_a_noisy_group():
+    X = np.random.default_rng(0).normal(size=(14, 500))
+    X[:3] *= 8
+    assert len(as_study(X, np.arange(14) < 3).forms.changed_columns) <= 5
+
+
 @pytest.mark.parametrize(
     ("noisy", "ratio", "seen"), [(4, 8, False), (5, 8, True), (35, 3, True), (20, 1.3, False)]
 )

@@ -1,18 +1,23 @@
 """Values that are far out in their column, but ordinary for a sample of a noisy group.
 
 Drawing those in would shift the group: a value stands alone most often on the side that the rest
-of its group, by chance, is not on. Over many features that passes for a signal.
+of its group, by chance, is not on. If the group goes with the target, that passes for a signal.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
+from markersift.core.algebra import orthonormal
 from markersift.core.forms import LOG, PART_CELLS, Forms
+from markersift.core.tails import MOST_LONE
 
 FEWEST_NOISY = 5  # rows make a noisy group; fewer are failed samples, whose values are drawn in
+NOISY_SHARE = 0.15  # of the rows do so too, as a whole class of a small study may be three
 LEAST_NOISE = 1.5  # times the usual; a less noisy row hardly ever passes a fence
+GOES_WITH_LEVEL = 0.1  # three noisy samples in one of two equal classes reach this
 QUIET_SHARE = 1 / 3  # of the rows set the usual noise, so that the noisy may be the larger group
 
 
@@ -35,10 +40,22 @@ def row_noise(values: np.ndarray) -> np.ndarray | None:
     usual = np.quantile((above + below) / 2, QUIET_SHARE)
     is_noisy = noise > LEAST_NOISE * usual
     by_chance = rows / max(width, 1)  # at most; the fewer columns, the more rows look noisy
-    if not usual or is_noisy.sum() < max(FEWEST_NOISY, by_chance):
+    fewest = max(min(FEWEST_NOISY, NOISY_SHARE * rows), MOST_LONE + 1, by_chance)
+    if not usual or is_noisy.sum() < fewest:
         return None
     of_group = np.median(noise[is_noisy])
     return np.where(is_noisy, noise.clip(max=of_group) / usual, 1)
+
+
+def goes_with(is_noisy: np.ndarray, target: np.ndarray) -> bool:
+    """Whether the noisy rows differ from the rest in `target`, which is columns x rows.
+
+    If not, drawing their values in does no harm, and spares the methods that weigh no sample.
+    """
+    directions = orthonormal(target - target.mean(axis=1, keepdims=True))
+    standard = (is_noisy - is_noisy.mean()) / is_noisy.std()
+    chi_square = np.sum((directions @ standard) ** 2)
+    return bool(special.chdtrc(max(len(directions), 1), chi_square) < GOES_WITH_LEVEL)
 
 
 def allow_for_noise(

@@ -19,7 +19,7 @@ from markersift.core.checks import (
 )
 from markersift.core.design import Design, renumber
 from markersift.core.forms import Forms
-from markersift.core.noisy_rows import allow_for_noise, row_noise
+from markersift.core.noisy_rows import allow_for_noise, goes_with, row_noise
 from markersift.core.outcomes import KINDS, Outcome
 from markersift.core.recipe import Recipe, fill_gaps
 from markersift.core.replicates import replicate_sets, share_noise
@@ -124,7 +124,10 @@ class Study:
 
     @cached_property
     def _row_noise(self) -> np.ndarray | None:
-        return row_noise(self.numbers)
+        """As `row_noise`, but only for a noisy group that goes with the target."""
+        noise = None if self.y is None else row_noise(self.numbers)
+        is_linked = noise is not None and goes_with(noise > 1, _target_columns(self))
+        return noise if is_linked else None
 
     @cached_property
     def feature_gaps(self) -> np.ndarray | None:
@@ -324,6 +327,16 @@ def _find_kind(study: Study) -> str:
             "or numbers? Say so with kind='classes' or kind='numeric'."
         )
     return "numeric"
+
+
+def _target_columns(study: Study) -> np.ndarray:
+    """columns x rows that stand for the target, even before a loader has settled its kind."""
+    y = study.y.infer_objects()
+    is_number = y.dtype.kind in "iuf" and y.nunique() > MOST_NUMBERED_CLASSES
+    parts = [y.rank() if is_number else pd.get_dummies(y)]
+    if study.event is not None:
+        parts.append(pd.get_dummies(study.event))
+    return np.column_stack(parts).T.astype(float)
 
 
 def _with_replicates(study: Study, design: Design) -> Design:
