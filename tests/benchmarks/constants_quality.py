@@ -27,6 +27,10 @@ def false_pick(design, rng):
     return bool(set(ms.ses(**study).selected) - true)
 
 
+def false_subset(design, rng):
+    return bool(ms.farms(**design(rng)[0]).selected)
+
+
 def missed(design, rng):
     study, true = design(rng)
     return not true <= set(ms.ses(**study).selected)
@@ -39,10 +43,10 @@ def held_out_error(design, method, rows, rng):
 
 
 def noisy_batch(rng):
-    """In one batch the target is noisier, and so are a third of the features."""
+    """In one batch the target is noisier, and so are a few of the features."""
     batch = np.arange(60) < 15
     X, y = rng.normal(size=(60, 60)), rng.normal(size=60) * np.where(batch, 5, 1)
-    X[batch, :20] *= 2.5
+    X[batch, :5] *= 4
     return d.with_forced({"X": X, "y": y}, batch=batch), set()
 
 
@@ -120,12 +124,12 @@ CONSTANTS = [
     ("temporal.guarded.questions.MOST_CATEGORIES", 0, partial(false_pick, noisy_batch), 300),
     ("temporal.guarded.questions.LEVEL_SHARE", 0.15, partial(missed, level_in_specimens), 100),
     ("temporal.guarded.questions.PEAK_HANDICAP", 1, partial(missed, level_in_courses), 500),
-    ("core.weights.OUTER_SHARE", 0, partial(false_pick, noisy_third), 600),
+    ("core.weights.OUTER_SHARE", 0, partial(false_subset, noisy_third), 600),
     ("prediction.blend.POWERS_ALONE", 1, PROCESS_ERROR, 60),
     ("prediction.blend.POWERS_IN_RIDGE", 1, MASKED_ERROR, 60),
     ("prediction.projection.PENALTY", 1e-6, PANEL_ERROR, 60),
-    ("prediction.size.EVIDENCE", ((0, 1),), panel_on_noise, 100),
-    ("prediction.size.EVIDENCE", ((0, 0.05),), empty_panel_on_masked_causes, 200),
+    ("prediction.size.LEVEL_WITHOUT_GAIN", 1, panel_on_noise, 100),
+    ("prediction.size.DOUBLING_GAIN", 1e9, empty_panel_on_masked_causes, 200),
     ("prediction.size.LEAST_TOLERANCE", 0, size_for_two_causes, 200),
     ("prediction.size.MOST_DEALS", 1, range_of_sizes, 40),
 ]

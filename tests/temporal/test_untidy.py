@@ -1,6 +1,7 @@
 """No default answer hangs on a unit, a skew, one odd value or a design's replicates."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -382,3 +383,11 @@ def test_a_rival_without_features_is_the_baseline_beside_a_skewed_forced_column(
     study = as_study(X, rng.exponential(1 / X["crp"]), event=np.ones(200), forced=["crp"])
     ours, theirs = (model.predict(X) for model in (baseline(study), rival(study)[0]))
     assert np.corrcoef(ours, theirs)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize(("p_value", "is_empty"), [(0.4, False), (0.6, True)])
+def test_no_gain_makes_up_for_a_test_that_chance_mostly_beats(monkeypatch, p_value, is_empty):
+    found = SimpleNamespace(p_value=p_value, least_p_value=0.005)
+    monkeypatch.setattr("markersift.prediction.size.chance_test", lambda *_: found)
+    X = np.random.default_rng(0).normal(size=(60, 5))
+    assert (not ms.panel(X, X[:, 0] + 0.5 * X[::-1, 1]).selected) == is_empty

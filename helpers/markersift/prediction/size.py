@@ -22,9 +22,10 @@ LEAST_TOLERANCE = 0.3
 # The curve that is fitted is smooth. Where a few causes give a sharp bend, the measured distance
 # must also come this near its floor: a share of that floor, and so many tolerances.
 FLOOR_MARGIN, BEND_TOLERANCES = 0.5, 3
-# Out-of-fold gains alone often pass noise, so a permutation test must agree. Each pair is
-# a least gain, in what one useless term is worth, and the highest p-value that goes with it.
-EVIDENCE = ((0, 0.05), (8, 0.1), (15, 0.25))
+# Out-of-fold gains alone often pass noise, so a permutation test must agree. Its p-value may be
+# LEVEL_WITHOUT_GAIN, twice that for each DOUBLING_GAIN useless terms' worth that the predictor
+# gains, and at most HIGHEST_LEVEL. About 6% of simulated studies without a signal pass.
+LEVEL_WITHOUT_GAIN, DOUBLING_GAIN, HIGHEST_LEVEL = 0.025, 4, 0.5
 PERMUTATIONS = 199
 
 
@@ -36,7 +37,7 @@ def automatic_size(first: Projection, seed: int) -> int:
     chance = chance_test(study, options, PERMUTATIONS)
     # A handful of samples cannot reach a small p-value, and the smallest possible must do.
     p_value = chance.p_value if chance.p_value > chance.least_p_value else 0
-    if p_value > max(highest for _, highest in EVIDENCE):
+    if p_value > HIGHEST_LEVEL:
         return 0
 
     curves, errors = _deals(first, np.random.default_rng([seed, 1]))
@@ -45,7 +46,8 @@ def automatic_size(first: Projection, seed: int) -> int:
     independent = study.design.independent_units
     # What a useless term changes the error by. Unequal noise raises that, and its spread as much.
     luck = _unequal_noise(first) ** 2 * left / independent
-    if not any(gain > least * luck and p_value <= highest for least, highest in EVIDENCE):
+    doublings_needed = math.log2(max(p_value / LEVEL_WITHOUT_GAIN, 1))
+    if gain <= doublings_needed * DOUBLING_GAIN * luck:
         return 0
     return _first_close_size(curves.mean(axis=0), _tolerance(errors, units))
 

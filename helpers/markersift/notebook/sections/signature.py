@@ -239,9 +239,10 @@ def methods(study: Study, result: Signature) -> str:
         )
     asked = {"any": "level or change", "level": "level", "change": "change"}[settings["difference"]]
     courses = f" Courses were compared for a difference in {asked}." * bool(result.differences)
+    arrangements = "random sign flips" if guard.flips else "permutations"
     return text + (
         "The signature comes from a forward search that departs from the published SES [1]: each "
-        f"pick had to beat the best feature in {guard.permutations} permutations of the current "
+        f"pick had to beat the best feature in {guard.permutations} {arrangements} of the current "
         f"residuals, at an overall level of about {guard.level:g}. Equivalent features were ranked "
         f"by their likelihood in the pick's place.{courses}"
     )
