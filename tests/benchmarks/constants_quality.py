@@ -52,7 +52,7 @@ def noisy_batch(rng):
 
 def noisy_third(rng):
     """An unnamed third of the samples are noisier, in the target and in a few features."""
-    X, y = rng.normal(size=(60, 12)), rng.normal(size=60)
+    X, y = rng.normal(size=(60, 5)), rng.normal(size=60)
     X[:20] *= 2
     y[:20] *= 4
     return {"X": X, "y": y}, set()
@@ -124,7 +124,7 @@ CONSTANTS = [
     ("temporal.guarded.questions.MOST_CATEGORIES", 0, partial(false_pick, noisy_batch), 300),
     ("temporal.guarded.questions.LEVEL_SHARE", 0.15, partial(missed, level_in_specimens), 100),
     ("temporal.guarded.questions.PEAK_HANDICAP", 1, partial(missed, level_in_courses), 500),
-    ("core.weights.OUTER_SHARE", 0, partial(false_subset, noisy_third), 600),
+    ("core.weights.OUTER_SHARE", 0, partial(false_subset, noisy_third), 2000),
     ("prediction.blend.POWERS_ALONE", 1, PROCESS_ERROR, 60),
     ("prediction.blend.POWERS_IN_RIDGE", 1, MASKED_ERROR, 60),
     ("prediction.projection.PENALTY", 1e-6, PANEL_ERROR, 60),

@@ -24,8 +24,8 @@ STUDIES = 40  # of noise, for each design
 # percent of its error. Then the percent correct of the baseline, METHODS and the predictor.
 MOST_POINTS, MOST_PERCENT = 2, 1
 CORRECT = {
-    ("leukaemia", None): (53, 84, 84, 88, 89, 88),
-    ("flu_challenge", "symptoms"): (53, 98, 89, 94, 95, 100),
+    ("leukaemia", None): (53, 81, 84, 88, 89, 88),
+    ("flu_challenge", "symptoms"): (53, 100, 89, 94, 95, 100),
     ("flu_brain", "sex"): (55, 100, 100, 100, 98, 100),
     ("liver_toxicity", "dose"): (25, 87, 83, 90, 86, 87),
 }

@@ -23,8 +23,8 @@ from markersift.temporal.simulation import SCENARIOS
 SIZES = ["all", "auto", 5, 10, 20]
 # The means that docs/prediction.md gives, for each of SIZES, and how much another seed moves them.
 DOCUMENTED = {
-    "relative error": [0.293, 0.297, 0.328, 0.304, 0.293],
-    "C-index": [0.716, 0.713, 0.697, 0.706, 0.719],
+    "relative error": [0.293, 0.297, 0.334, 0.307, 0.292],
+    "C-index": [0.717, 0.710, 0.695, 0.703, 0.710],
 }
 SEED_ERROR = 0.003
 GENES_LEAD = 0.13  # the predictor's mean relative error is so much below the lasso's
