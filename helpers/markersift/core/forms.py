@@ -134,8 +134,8 @@ class Forms:
         """How a LOG form is worked out from its column `name`, such as log2(crp + 0.12)."""
         origin = self.origin[place]
         if self.side[place] < 0:
-            return f"-log2({origin:.8g} - {name})"
-        return f"log2({name} {'-' if origin > 0 else '+'} {abs(origin):.8g})"
+            return f"-log2({origin:.6g} - {name})"
+        return f"log2({name} {'-' if origin > 0 else '+'} {abs(origin):.6g})"
 
     @property
     def changing(self) -> np.ndarray:

@@ -14,7 +14,7 @@ ADDS = 0.05  # an equivalent feature must itself pass this level in the pick's p
 MOST_EQUIVALENTS = 50  # a longer list tells a reader nothing
 # From tests/benchmarks/selection_quality.py. Reports give this, and never COVERAGE.
 HOW_OFTEN_RIGHT = (
-    "With causes planted in two real expression studies, 71% to 93% of such sets held a true cause."
+    "With causes planted in two real expression studies, 72% to 94% of such sets held a true cause."
 )
 
 
