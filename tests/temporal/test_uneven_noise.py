@@ -31,6 +31,15 @@ def test_few_samples_or_features_are_always_permuted(untidy):
     assert not any(map(flips, studies(partial(untidy.noisy_class, features=2), 5)))
 
 
+@pytest.mark.parametrize(("subjects", "expected"), [(10, False), (14, True)])
+def test_a_dozen_subjects_with_several_visits_may_be_flipped(subjects, expected):
+    subject, time = np.divmod(np.arange(3 * subjects), 3)
+    values = np.random.default_rng(0).normal(size=(len(time), 201))
+    values[subject < 3] *= 4
+    study = {"X": values[:, 1:], "y": values[:, 0], "subject": subject, "time": time}
+    assert flips(study) == expected
+
+
 def test_a_noise_ratio_of_each_features_own_makes_no_signature(designs):
     design = partial(designs.groups, sizes=(15, 45), features=500, own=0.6)
     assert sum(bool(ms.ses(**study).selected) for study in studies(design, 150)) <= 14

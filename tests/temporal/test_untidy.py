@@ -391,3 +391,17 @@ def test_no_gain_makes_up_for_a_test_that_chance_mostly_beats(monkeypatch, p_val
     monkeypatch.setattr("markersift.prediction.size.chance_test", lambda *_: found)
     X = np.random.default_rng(0).normal(size=(60, 5))
     assert (not ms.panel(X, X[:, 0] + 0.5 * X[::-1, 1]).selected) == is_empty
+
+
+@pytest.mark.parametrize(("method", "others"), [("list", 20), ("farms", 9)])
+def test_a_class_of_three_makes_no_finding_of_skewed_noise(method, others):
+    def design(rng):
+        X = np.exp(1.2 * rng.normal(size=(3 + others, 200)))
+        return {"X": X, "y": np.arange(len(X)) < 3}, set()
+
+    assert share_of_runs(design, method, lambda got, _: bool(got), 150) <= 0.05
+
+
+def test_farms_finds_the_marker_of_a_class_of_three_among_normal_features(designs):
+    design = partial(designs.groups, sizes=(3, 9), shifted=1, shift=8)
+    assert share_of_runs(design, "farms", lambda got, true: true <= got, 20) >= 0.8

@@ -1,5 +1,6 @@
 """A study as the default methods see it. The published methods take it as it is."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from markersift.core.tails import Tail
 from markersift.core.weights import failed_units
 
 FAR_OUT = 4  # robust standard deviations; a failed sample with such a target would bend every fit
+TINY_CLASS = 3  # so few skewed values are all high together more often than a t test allows
 
 
 def for_defaults(study: Study) -> Study:
@@ -82,6 +84,19 @@ def in_forced_forms(study: Study) -> Study:
         return study
     places = np.array([study.forced.index(names[source]) for source in chosen.source])
     return study.with_forced_forms(replace(chosen, source=places))
+
+
+def least_p_under_skew(study: Study) -> float:
+    """The smallest p-value that a skewed feature can support.
+
+    If one of two classes is tiny, that is its chance of holding the highest or the lowest values.
+    """
+    if not study.outcome.categorical:
+        return 0.0
+    _, sizes = np.unique(study.design.unit_target, return_counts=True)
+    if len(sizes) > 2 or sizes.min() > TINY_CLASS:
+        return 0.0
+    return 2 / math.comb(int(sizes.sum()), int(sizes.min()))
 
 
 def formed_values(study: Study, forms: Forms) -> np.ndarray:

@@ -5,11 +5,15 @@ import math
 import numpy as np
 from scipy import special
 
+from markersift.core.defaults import least_p_under_skew
+from markersift.core.forms import LOG
 from markersift.core.tails import normal_score
+from markersift.core.weights import FITTED_EXACTLY
 from markersift.subsets.criteria import log_choose
 from markersift.subsets.problem import Subset, SubsetProblem
 
 LOG_LEVEL = math.log(0.05)  # the accepted chance that a check passes a useless variable
+SKEWED_SHARE = 0.05  # of the variables are logs only if the table is skewed, and not by chance
 
 
 def _log_p(problem: SubsetProblem, model: Subset, columns: int, gain: float, loss: float) -> float:
@@ -49,6 +53,8 @@ def _worst_failure(chances: dict[int, float]) -> int | None:
 def refused_term(problem: SubsetProblem, model: Subset) -> int | None:
     """A term, if there is one, that rests on a few extreme outcomes or on noisy samples."""
     term = _unsupported_term(problem, model)
+    if term is None:
+        term = _tiny_class_term(problem, model)
     return _noise_term(problem, model) if term is None else term
 
 
@@ -73,6 +79,15 @@ def _unsupported_term(problem: SubsetProblem, model: Subset) -> int | None:
     return _worst_failure(chances)
 
 
+def _tiny_class_term(problem: SubsetProblem, model: Subset) -> int | None:
+    """The weakest term, if among skewed variables chance alone would set a tiny class apart."""
+    forms = problem.candidates.forms
+    if not model or forms is None or np.mean(forms.kind == LOG) < SKEWED_SHARE:
+        return None
+    by_chance = least_p_under_skew(problem.study) * problem.count
+    return _may_leave(problem, model)[0] if by_chance > math.exp(LOG_LEVEL) else None
+
+
 def _noise_term(problem: SubsetProblem, model: Subset) -> int | None:
     """The term, if any, that fails when noisy samples count for less.
 
@@ -92,7 +107,9 @@ def _noise_term(problem: SubsetProblem, model: Subset) -> int | None:
         own = np.linalg.qr(dual[owners == term].T)[0]
         link = response @ own
         # The weights are estimates, so the sandwich allows for the unequal noise that they leave.
-        pulls = [np.bincount(subjects, column * errors) for column in own.T]
+        # A subject with much leverage hides its own error, as in the HC3 variance.
+        unfitted = 1 - np.bincount(subjects, np.square(own).mean(axis=1)).clip(max=FITTED_EXACTLY)
+        pulls = [np.bincount(subjects, column * errors) / unfitted for column in own.T]
         sandwich = len(errors) * np.square(pulls).sum(axis=1).mean()
         weighted = _log_p(problem, model, len(link), link @ link, max(loss, sandwich))
         chances[term] = weighted + math.log(problem.count)

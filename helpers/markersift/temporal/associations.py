@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from markersift.core.checks import InputError, find_names
-from markersift.core.defaults import without_extreme_targets
+from markersift.core.defaults import least_p_under_skew, without_extreme_targets
 from markersift.core.design import renumber
 from markersift.core.extremes import describe_targets
 from markersift.core.study import Study
@@ -184,6 +184,7 @@ def moderated_tests(study: Study, options: Options, given: np.ndarray) -> pd.Dat
     p_values = np.array([effects.p_value for effects in each])  # summaries x forms
     by_form = _simes(p_values, _summary_weights(list(by_summary)))
     features = np.arange(len(study.features))
+    by_form[len(features) :] = by_form[len(features) :].clip(min=least_p_under_skew(weighted.study))
     both_forms = by_form[[features, weighted.forms.calmest]]
     p_value = _simes(both_forms, np.array([1 - CALM_SHARE, CALM_SHARE])).clip(max=1)
 

@@ -24,7 +24,8 @@ LEVEL_SHARE = 0.7
 PEAK_HANDICAP = 1.15  # makes a peak about a third as likely, beforehand, as a level or a trend
 MOST_CATEGORIES = 6  # a forced column with more values is no set of strata
 FEWEST_IN_STRATUM = 4  # on average; smaller strata leave too few arrangements
-FEWEST_TO_FLIP = 16  # subjects or blocks; flips are not exact, and claim too much for fewer
+# Flips are not exact. They claim too much for fewer units, and fewer blocks allow too few of them.
+FEWEST_TO_FLIP, FEWEST_FLIPPED_BLOCKS = 16, 12
 UNITS_PER_POWER = 12  # a forced column's square or cube must have so many units to spare
 
 
@@ -126,7 +127,8 @@ def weigh(study: Study, options: Options) -> Weighted:
     failed_share = forms.failed_share(study.values, study.feature_gaps)
     precision = unit_precision(study, level_columns, measured, basis, response, failed_share)
     # Permuting would take a noisy unit's large residual to a quiet one, and set the bar too low.
-    may_flip = design.unit_blocks.max() + 1 >= FEWEST_TO_FLIP
+    blocks = design.unit_blocks.max() + 1
+    may_flip = basis.units >= FEWEST_TO_FLIP and blocks >= FEWEST_FLIPPED_BLOCKS
     flips = may_flip and noise_goes_with_target(design, level_columns, measured, basis, response)
     if np.ptp(precision):
         columns *= precision
