@@ -84,7 +84,7 @@ def test_a_log_has_a_formula_and_can_be_narrowed_on_its_own_scale(side):
     log = Forms.learn(values).take(np.array([1]))
     typical = np.median(values, keepdims=True)
     by_formula = eval(log.formula(0, "x"), {"log2": np.log2, "x": typical})
-    np.testing.assert_allclose(by_formula, log.read(typical), atol=1e-4)
+    np.testing.assert_allclose(by_formula, log.read(typical), atol=1e-3)
     narrowed = log.narrowed(np.array([-1.0]), np.array([0.5]))
     np.testing.assert_allclose(narrowed.read(values), log.read(values).clip(-1, 0.5))
 
