@@ -86,6 +86,10 @@ def panel_on_noise(rng):
     return bool(ms.panel(**d.groups(rng, features=50)[0]).selected)
 
 
+def panel_on_a_noisy_class(rng):
+    return bool(ms.panel(**d.groups(rng, (15, 45), features=20, ratio=3)[0]).selected)
+
+
 def empty_panel_on_masked_causes(rng):
     X, y = masked_causes(rng, causes=6, features=20, masking=4)
     return not ms.panel(X[:60], y[:60]).selected
@@ -129,6 +133,7 @@ CONSTANTS = [
     ("prediction.blend.POWERS_IN_RIDGE", 1, MASKED_ERROR, 60),
     ("prediction.projection.PENALTY", 1e-6, PANEL_ERROR, 60),
     ("prediction.size.LEVEL_WITHOUT_GAIN", 1, panel_on_noise, 100),
+    ("prediction.size.NOISE_POWER", 1, panel_on_a_noisy_class, 1000),
     ("prediction.size.DOUBLING_GAIN", 1e9, empty_panel_on_masked_causes, 200),
     ("prediction.size.LEAST_TOLERANCE", 0, size_for_two_causes, 200),
     ("prediction.size.MOST_DEALS", 1, range_of_sizes, 40),

@@ -26,6 +26,7 @@ FLOOR_MARGIN, BEND_TOLERANCES = 0.5, 3
 # LEVEL_WITHOUT_GAIN, twice that for each DOUBLING_GAIN useless terms' worth that the predictor
 # gains, and at most HIGHEST_LEVEL. About 6% of simulated studies without a signal pass.
 LEVEL_WITHOUT_GAIN, DOUBLING_GAIN, HIGHEST_LEVEL = 0.025, 4, 0.5
+NOISE_POWER = 2  # unequal noise raises what a useless term gains, and that gain's spread as much
 PERMUTATIONS = 199
 
 
@@ -44,8 +45,8 @@ def automatic_size(first: Projection, seed: int) -> int:
     without, left = errors
     gain = without - left
     independent = study.design.independent_units
-    # What a useless term changes the error by. Unequal noise raises that, and its spread as much.
-    luck = _unequal_noise(first) ** 2 * left / independent
+    # What a useless term changes the error by.
+    luck = _unequal_noise(first) ** NOISE_POWER * left / independent
     doublings_needed = math.log2(max(p_value / LEVEL_WITHOUT_GAIN, 1))
     if gain <= doublings_needed * DOUBLING_GAIN * luck:
         return 0
