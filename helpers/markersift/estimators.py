@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from markersift.core.checks import InputError, find_names
-from markersift.core.study import MOST_NUMBERED_CLASSES
+from markersift.core.structure import MOST_NUMBERED_CLASSES
 from markersift.prediction import predictor
 from markersift.subsets import farms
 from markersift.temporal import ses

@@ -9,7 +9,8 @@ import pandas as pd
 from markersift.core.basis import Basis
 from markersift.core.checks import finite_matrix
 from markersift.core.forms import Forms, extreme_cells
-from markersift.core.study import MOST_NUMBERED_CLASSES, Study
+from markersift.core.structure import MOST_NUMBERED_CLASSES
+from markersift.core.study import Study
 from markersift.core.tails import Tail
 from markersift.core.weights import failed_units
 
@@ -38,13 +39,17 @@ def for_scoring(study: Study) -> Study:
     return study.with_columns(pd.DataFrame(drawn_in, study.X.index, names))
 
 
+def has_measured_target(study: Study) -> bool:
+    """Whether the target is a plain number with too many values to be a score or a code."""
+    return study.y.nunique() > MOST_NUMBERED_CLASSES and study.outcome.kind == "numeric"
+
+
 def extreme_targets(study: Study) -> np.ndarray:
     """For each row, whether its target is a plain number that is too extreme to learn from.
 
     That is a lone extreme value, or one that is far out in a sample whose assay has failed.
     """
-    is_varied = study.y.nunique() > MOST_NUMBERED_CLASSES
-    if not (study.recipe.draw_in and is_varied and study.outcome.kind == "numeric"):
+    if not (study.recipe.draw_in and has_measured_target(study)):
         return np.zeros(len(study.X), dtype=bool)
     design = study.design
     target = Tail(np.sort(design.unit_target)[None])

@@ -47,12 +47,15 @@ def extreme_values(study: Study, features: Iterable[Any]) -> pd.DataFrame:
 
 def describe_values(extremes: pd.DataFrame) -> list[str]:
     """A sentence for each of the first rows of `extreme_values`."""
-    return [
-        f"{row.feature} has the extreme value {significant(row.value)} in sample {row.sample}, "
-        f"where {significant(row.typical)} is typical; it counts as "
-        f"{'at most' if row.value > row.limit else 'at least'} {significant(row.limit)}."
-        for row in extremes.head(MOST_NAMED).itertuples()
-    ]
+    sentences = []
+    for row in extremes.head(MOST_NAMED).itertuples():
+        bound = "at most" if row.value > row.limit else "at least"
+        sentences.append(
+            f"{row.feature} has the extreme value {significant(row.value)} in sample {row.sample}, "
+            f"where {significant(row.typical)} is typical; "
+            f"it counts as {bound} {significant(row.limit)}."
+        )
+    return sentences
 
 
 def describe_targets(study: Study) -> list[str]:

@@ -135,7 +135,8 @@ class Forms:
         origin = self.origin[place]
         if self.side[place] < 0:
             return f"-log2({origin:.6g} - {name})"
-        return f"log2({name} {'-' if origin > 0 else '+'} {abs(origin):.6g})"
+        sign = "-" if origin > 0 else "+"
+        return f"log2({name} {sign} {abs(origin):.6g})"
 
     @property
     def changing(self) -> np.ndarray:

@@ -14,7 +14,8 @@ from markersift.core.checks import InputError, as_table, fold_name, name_some, p
 from markersift.core.outcomes import Outcome
 from markersift.core.recipe import Recipe
 from markersift.core.small_groups import warn_of_carriers, without_small_groups
-from markersift.core.study import ROLES, Study, as_times
+from markersift.core.structure import as_times
+from markersift.core.study import ROLES, Study
 from markersift.core.terms import Rows, Terms
 from markersift.core.training import training_summary
 

@@ -143,16 +143,19 @@ def _withhold_features(model: "Model", study: Study, rare: dict[Any, int]) -> "M
     commonest = {name: float(study.X[name].median()) for name in rare}
     columns = enumerate(model.features + model.forced)
     unweighted = [[place, commonest[name]] for place, name in columns if name in lost]
-    sentence = (
-        f"The saved model gives no weight to {listed(lost)}, which fewer than five people show. "
-        "save(path, whole=True) keeps all; share that file only as you would share the data."
-    )
+    withheld = list(model.withheld)
+    if lost:
+        withheld.append(
+            f"The saved model gives no weight to {listed(lost)}, which fewer than five people "
+            "show. save(path, whole=True) keeps all; share that file only as you would share the "
+            "data."
+        )
     return replace(
         model,
         weights=weights,
         recipe=model.recipe.without_means(commonest),
         training=model.training | training | {"unweighted": unweighted},
-        withheld=model.withheld + [sentence] * bool(lost),
+        withheld=withheld,
     )
 
 

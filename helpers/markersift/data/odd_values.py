@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from markersift.core.checks import InputError
-from markersift.core.defaults import without_extreme_targets
+from markersift.core.defaults import has_measured_target, without_extreme_targets
 from markersift.core.extremes import describe_targets, describe_values, extreme_values
 from markersift.core.forms import LIMITED, LOG, Forms
 from markersift.core.recipe import Recipe
-from markersift.core.study import MOST_NUMBERED_CLASSES, Study
+from markersift.core.study import Study
 from markersift.core.tails import GROSS_EXCESS
 from markersift.core.wording import significant
 from markersift.data.dataset import Preparation
@@ -39,7 +39,7 @@ def record_odd_values(study: Study, record: Preparation) -> None:
 
 def _record_skewed_target(study: Study, record: Preparation) -> None:
     """The target's scale is part of the question, so only the user may change it."""
-    if study.y.nunique() <= MOST_NUMBERED_CLASSES or study.outcome.kind != "numeric":
+    if not has_measured_target(study):
         return
     forms = Forms.learn(study.design.unit_target[:, None])
     if LOG in forms.kind:

@@ -184,7 +184,8 @@ def moderated_tests(study: Study, options: Options, given: np.ndarray) -> pd.Dat
     p_values = np.array([effects.p_value for effects in each])  # summaries x forms
     by_form = _simes(p_values, _summary_weights(list(by_summary)))
     features = np.arange(len(study.features))
-    by_form[len(features) :] = by_form[len(features) :].clip(min=least_p_under_skew(weighted.study))
+    second_forms = slice(len(features), None)
+    by_form[second_forms] = by_form[second_forms].clip(min=least_p_under_skew(weighted.study))
     both_forms = by_form[[features, weighted.forms.calmest]]
     p_value = _simes(both_forms, np.array([1 - CALM_SHARE, CALM_SHARE])).clip(max=1)
 

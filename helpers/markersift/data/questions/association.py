@@ -14,7 +14,8 @@ from scipy import sparse, stats
 
 from markersift.core.design import renumber
 from markersift.core.outcomes.cox import RiskSets
-from markersift.core.study import MOST_NUMBERED_CLASSES, Study
+from markersift.core.structure import MOST_NUMBERED_CLASSES
+from markersift.core.study import Study
 
 # Limits on the work, not statistics: rarer groups are pooled, and further features are sampled.
 MOST_GROUPS = 100

@@ -10,7 +10,8 @@ from typing import TypeVar
 import pandas as pd
 
 from markersift.core.checks import InputError, name_some
-from markersift.core.study import MOST_NUMBERED_CLASSES, Study
+from markersift.core.structure import MOST_NUMBERED_CLASSES
+from markersift.core.study import Study
 from markersift.data.dataset import Preparation
 from markersift.data.names import as_ids, is_source, means
 from markersift.data.questions.association import Target

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from markersift.core.study import MOST_NUMBERED_CLASSES, Study
+from markersift.core.structure import MOST_NUMBERED_CLASSES
+from markersift.core.study import Study
 from markersift.data.questions.association import MOST_FEATURES, chance_of_tie
 
 # The risk that a column of noise shows such a structure. All the candidates share it.

@@ -8,7 +8,8 @@ import pandas as pd
 from scipy import stats
 
 from markersift.core.checks import InputError, name_some
-from markersift.core.study import MOST_NUMBERED_CLASSES, Study
+from markersift.core.structure import MOST_NUMBERED_CLASSES
+from markersift.core.study import Study
 from markersift.core.wording import listed
 from markersift.data.dataset import Preparation
 from markersift.data.names import named_like

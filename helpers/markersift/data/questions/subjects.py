@@ -6,7 +6,8 @@ import pandas as pd
 from scipy import stats
 
 from markersift.core.checks import InputError, name_some
-from markersift.core.study import MOST_NUMBERED_CLASSES, Study
+from markersift.core.structure import MOST_NUMBERED_CLASSES
+from markersift.core.study import Study
 from markersift.data.names import as_ids, has_rare_name, is_id_name, means, named_like
 from markersift.data.questions.association import chance_of_tie
 from markersift.data.scales import OMICS_FEATURES, whole_columns

@@ -87,13 +87,11 @@ def associations(report: Report, study: Study, result: Signature, options: dict)
     order = np.lexsort((study.design.times, study.y.rank()))
     values = calm[leading].iloc[order].rename(columns=lambda name: label(study, name))
     figure = plots.heat_map(values, study.y.iloc[order], by_class=study.outcome.categorical)
-    then = ", then by time" * (has_time(study) and study.outcome.categorical)
+    then = ", then by time" if has_time(study) and study.outcome.categorical else ""
     caption = f"The {len(leading)} strongest features. Samples are ordered by the target{then}."
-    report.figure(
-        "heat_map",
-        figure,
-        caption + " Even noise shows a pattern when so chosen." * (not found.any()),
-    )
+    if not found.any():
+        caption += " Even noise shows a pattern when so chosen."
+    report.figure("heat_map", figure, caption)
     return table
 
 
@@ -210,8 +208,10 @@ def methods(study: Study, result: Signature) -> str:
     settings, guard, design = result.settings, result.guard, study.design
     count = result.counts["features"]
     trend = "linear" if study.time_effect == "linear" else "piecewise-linear"
-    adjusted = [f"a {trend} time trend"] * has_time(study) + list(map(str, study.forced))
-    adjusted += ["blocks" if design.blocked else "subjects"] * design.within
+    adjusted = [f"a {trend} time trend"] if has_time(study) else []
+    adjusted += map(str, study.forced)
+    if design.within:
+        adjusted.append("blocks" if design.blocked else "subjects")
     adjusting = f"adjusting for {wording.listed(adjusted, 20)} and " if adjusted else ""
     text = (
         f"We tested {wording.counted(count, 'feature')} one by one, {adjusting}allowing for "
@@ -232,13 +232,14 @@ def methods(study: Study, result: Signature) -> str:
             "within limits, with an allowance for that choice. "
         )
     if not guard:
-        lines = " on each subject's intercept and slope" * (design.by_subject and has_time(study))
+        fits_lines = design.by_subject and has_time(study)
+        lines = " on each subject's intercept and slope" if fits_lines else ""
         return text + (
             f"The signature is that of SES [1] at level {settings['alpha']:g}, conditioning on at "
             f"most {settings['max_k']} features, by {TESTS[result.test].description}{lines}."
         )
     asked = {"any": "level or change", "level": "level", "change": "change"}[settings["difference"]]
-    courses = f" Courses were compared for a difference in {asked}." * bool(result.differences)
+    courses = f" Courses were compared for a difference in {asked}." if result.differences else ""
     arrangements = "random sign flips" if guard.flips else "permutations"
     return text + (
         "The signature comes from a forward search that departs from the published SES [1]: each "

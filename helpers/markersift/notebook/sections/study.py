@@ -99,7 +99,8 @@ def has_time(study: Study) -> bool:
 
 def adjustments(study: Study) -> list[str]:
     """What the tests of each sample adjust for."""
-    return ["time"] * has_time(study) + [str(name) for name in study.forced]
+    forced = [str(name) for name in study.forced]
+    return ["time", *forced] if has_time(study) else forced
 
 
 def design(report: Report, study: Study) -> None:
@@ -153,7 +154,8 @@ def features(report: Report, study: Study, names: list[Any], which: str) -> None
                 residuals(shown.to_numpy(float).T, basis).T, shown.index, shown.columns
             )
         figure = plots.against_target(shown.iloc[:, 1:], shown.iloc[:, 0], groups=groups)
-        how = f"against {study.y.name}{f', both adjusted for {adjusted}' * bool(adjusted)}."
+        adjusting = f", both adjusted for {adjusted}" if adjusted else ""
+        how = f"against {study.y.name}{adjusting}."
     report.figure("trajectories", figure, f"{which} {how}")
     if (
         has_time(study)

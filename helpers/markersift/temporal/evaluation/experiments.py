@@ -18,7 +18,8 @@ from markersift.core.checks import (
     finite_matrix,
     per_sample,
 )
-from markersift.core.study import MOST_NUMBERED_CLASSES, Study
+from markersift.core.structure import MOST_NUMBERED_CLASSES
+from markersift.core.study import Study
 from markersift.evidence.paired import paired_permutation_test, wins_test
 from markersift.evidence.parallel import map_tasks
 from markersift.temporal.evaluation.comparison import Comparison, compare_temporal, published_models
