@@ -57,6 +57,10 @@ DESIGNS = {
     "A small class three times as noisy": u.noisy_class,
     "The same with three features": partial(u.noisy_class, features=3),
     "Five times, in 1,000 features": partial(d.groups, sizes=(15, 45), features=1000, ratio=5),
+    "A ratio of each feature's own, 12 + 12": partial(
+        d.groups, sizes=(12, 12), features=1000, own=0.6
+    ),
+    "Matched sets with noisier cases": u.matched_sets,
     "Survival, a noisy site with longer follow-up": u.noisy_site,
     "The same with five features": partial(u.noisy_site, features=5),
     "Each sample with its own noise, 80 x 5": u.uneven_noise,
@@ -77,6 +81,8 @@ NOISE = {
     "Four of them": partial(u.extreme_sample, rows=60, features=500, samples=4),
     "A noisy small class": u.noisy_class,
     "The same in 1,000 features": partial(u.noisy_class, features=1000),
+    "A ratio of each feature's own": partial(d.groups, sizes=(12, 12), features=1000, own=0.6),
+    "Three noisy subjects of 14": u.noisy_subjects,
 }
 
 

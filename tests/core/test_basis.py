@@ -10,7 +10,7 @@ from scipy import sparse
 
 import markersift as ms
 from markersift.core.basis import Basis
-from markersift.temporal.guarded.moderation import estimate_effects
+from markersift.core.moderation import estimate_effects
 
 
 @pytest.fixture

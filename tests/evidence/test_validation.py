@@ -235,3 +235,14 @@ def test_a_cohort_that_is_only_much_like_the_training_file_is_a_validation():
     assert not _is_training(shift(0.05), 100, 50)
     # If 500 features move as one, all may be this close by chance.
     assert not _is_training(shift(0.5), 100, 100)
+
+
+def test_a_result_and_its_file_give_a_new_cohorts_slip_the_same_effect(tmp_path):
+    X, y = np.random.default_rng(0).normal(8, 1, (200, 4)), np.arange(200) % 2
+    X[:, 0] += 2 * y
+    X[[0, 100], 0] *= 100
+    result = ms.ses(X[:100], y[:100])
+    result.model.save(tmp_path / "model.json")
+    new, loaded = as_study(X[100:], y[100:]), ms.load_model(tmp_path / "model.json")
+    effects = [ms.validate(model, new).effects["new effect"] for model in (result, loaded)]
+    np.testing.assert_allclose(*effects)

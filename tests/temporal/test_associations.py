@@ -7,8 +7,8 @@ import statsmodels.api as sm
 from scipy import stats
 
 import markersift as ms
+from markersift.core.moderation import moderate
 from markersift.core.roles import as_study
-from markersift.temporal.guarded.moderation import moderate
 
 
 def test_moderated_tests_agree_with_limma(reference):

@@ -8,8 +8,8 @@ from scipy import integrate, special, stats
 from statsmodels.multivariate.manova import MANOVA
 
 import markersift as ms
+from markersift.core.f_tests import FTests
 from markersift.temporal import simulate
-from markersift.temporal.published.statistics import FTests
 
 CASES = [
     ("temporal-longitudinal", "mixed"),

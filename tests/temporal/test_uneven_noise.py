@@ -4,11 +4,14 @@ from functools import partial
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 
 import markersift as ms
 from markersift.core.noisy_rows import row_noise
 from markersift.core.roles import as_study
+from markersift.temporal.guarded.flips import Flips
 from markersift.temporal.guarded.questions import weigh
+from markersift.temporal.guarded.scores import Step
 from markersift.temporal.options import open_study
 
 
@@ -27,12 +30,12 @@ def test_signs_are_flipped_where_noise_goes_with_the_target_and_seldom_elsewhere
 
 
 def test_few_samples_or_features_are_always_permuted(untidy):
-    assert not any(map(flips, studies(partial(untidy.noisy_class, sizes=(4, 11)), 5)))
+    assert not any(map(flips, studies(partial(untidy.noisy_class, sizes=(3, 5)), 5)))
     assert not any(map(flips, studies(partial(untidy.noisy_class, features=2), 5)))
 
 
-@pytest.mark.parametrize(("subjects", "expected"), [(10, False), (14, True)])
-def test_a_dozen_subjects_with_several_visits_may_be_flipped(subjects, expected):
+@pytest.mark.parametrize(("subjects", "expected"), [(8, False), (9, True)])
+def test_nine_subjects_with_several_visits_may_be_flipped(subjects, expected):
     subject, time = np.divmod(np.arange(3 * subjects), 3)
     values = np.random.default_rng(0).normal(size=(len(time), 201))
     values[subject < 3] *= 4
@@ -40,9 +43,65 @@ def test_a_dozen_subjects_with_several_visits_may_be_flipped(subjects, expected)
     assert flips(study) == expected
 
 
-def test_a_noise_ratio_of_each_features_own_makes_no_signature(designs):
-    design = partial(designs.groups, sizes=(15, 45), features=500, own=0.6)
-    assert sum(bool(ms.ses(**study).selected) for study in studies(design, 150)) <= 14
+@pytest.mark.parametrize(("blocks", "flipped_parts"), [(4, 96), (12, 12)])
+def test_a_few_large_blocks_are_flipped_by_sample(designs, blocks, flipped_parts):
+    study, _ = designs.groups(np.random.default_rng(0), sizes=(24, 72), ratio=3)
+    weighted = weigh(*open_study(**study, block=np.arange(96) % blocks))
+    assert len(set(weighted.flipped_together)) == flipped_parts
+
+
+@pytest.mark.parametrize("sizes", [(15, 45), (12, 12), (5, 40)])
+def test_a_noise_ratio_of_each_features_own_makes_no_signature(designs, sizes):
+    design = partial(designs.groups, sizes=sizes, features=1000, own=0.6)
+    assert sum(bool(ms.ses(**study).selected) for study in studies(design, 200)) <= 16
+
+
+def test_a_skewed_class_of_three_meets_permutations_too():
+    def design(rng):
+        return {"X": np.exp(1.2 * rng.normal(size=(13, 200))), "y": np.arange(13) < 3}, set()
+
+    assert sum(bool(ms.ses(**study).selected) for study in studies(design, 150)) <= 11
+
+
+def test_flipped_correlations_are_those_of_a_new_regression(designs):
+    rng = np.random.default_rng(0)
+    study, _ = designs.groups(rng, sizes=(10, 20), features=12, ratio=3)
+    age, signs = rng.normal(size=30), rng.choice([-1.0, 1.0], (5, 30))
+    weighted = weigh(*open_study(**designs.with_forced(study, age=age)))
+    step = Step(weighted, weighted.questions[0], [])
+    found = Flips(weighted, step.basis, step.targets).correlations(step.columns, signs)
+    for arrangement, each in enumerate(signs):
+        flipped = (step.columns * each).T
+        left = sm.OLS(flipped, step.basis.dense().T).fit().resid
+        expected = step.targets[0, 0] @ left / np.linalg.norm(left, axis=0)
+        np.testing.assert_allclose(found[:, 0, arrangement, 0], expected, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_constant_feature_does_not_disturb_the_flips(designs):
+    study, _ = designs.groups(np.random.default_rng(0), (15, 45), shifted=40, shift=2, ratio=3)
+    study["X"][:, 1] = 5
+    found = ms.temporal.more_than_chance(**study, permutations=99)
+    assert found.arrangements == "random sign flips"
+    assert np.isfinite(found.permuted).all() and found.p_value <= 0.05
+
+
+def test_noisy_subjects_and_own_ratios_make_no_panel(designs, untidy):
+    own_ratios = partial(designs.groups, sizes=(15, 45), features=500, own=0.6)
+    for design in (untidy.noisy_subjects, own_ratios):
+        assert sum(bool(ms.panel(**study).selected) for study in studies(design, 100)) <= 11
+
+
+@pytest.mark.parametrize("block", [None, np.arange(48) % 2])
+def test_a_noise_ratio_of_each_features_own_makes_no_subset(designs, block):
+    design = partial(designs.groups, sizes=(12, 36), features=1000, own=0.6)
+    assert sum(bool(ms.farms(**study, block=block).selected) for study in studies(design, 80)) <= 9
+
+
+def test_the_list_sees_that_a_small_class_has_noise_ratios_of_each_features_own(designs):
+    design = partial(designs.groups, sizes=(4, 30), features=1000, own=0.3)
+    tables = [ms.independence_test(**study) for study in studies(design, 100)]
+    assert sum(table["q_value"].min() < 0.05 for table in tables) <= 15
 
 
 def test_quiet_subjects_make_no_signature_for_a_repeated_outcome():

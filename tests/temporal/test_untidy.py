@@ -12,6 +12,7 @@ from scipy import stats
 
 import markersift as ms
 from markersift.core.defaults import extreme_targets
+from markersift.core.moderation import in_common_unit
 from markersift.core.roles import as_study
 from markersift.evidence.crossvalidation import baseline
 from markersift.prediction.blend import blend
@@ -19,7 +20,6 @@ from markersift.prediction.problem import Problem
 from markersift.prediction.projection import Projection
 from markersift.prediction.rivals import elastic_net_models
 from markersift.prediction.size import _unequal_noise
-from markersift.temporal.guarded.moderation import in_common_unit
 from markersift.temporal.guarded.questions import weigh
 from markersift.temporal.options import open_study
 from markersift.temporal.rivals.lasso import lasso_models
@@ -385,8 +385,8 @@ def test_a_rival_without_features_is_the_baseline_beside_a_skewed_forced_column(
     assert np.corrcoef(ours, theirs)[0, 1] > 0.99
 
 
-@pytest.mark.parametrize(("p_value", "is_empty"), [(0.4, False), (0.6, True)])
-def test_no_gain_makes_up_for_a_test_that_chance_mostly_beats(monkeypatch, p_value, is_empty):
+@pytest.mark.parametrize(("p_value", "is_empty"), [(0.2, False), (0.3, True)])
+def test_no_gain_makes_up_for_a_test_that_chance_often_beats(monkeypatch, p_value, is_empty):
     found = SimpleNamespace(p_value=p_value, least_p_value=0.005)
     monkeypatch.setattr("markersift.prediction.size.chance_test", lambda *_: found)
     X = np.random.default_rng(0).normal(size=(60, 5))
@@ -400,6 +400,23 @@ def test_a_class_of_three_makes_no_finding_of_skewed_noise(method, others):
         return {"X": X, "y": np.arange(len(X)) < 3}, set()
 
     assert share_of_runs(design, method, lambda got, _: bool(got), 150) <= 0.05
+
+
+@pytest.mark.parametrize("others", [7, 30])
+def test_a_class_of_two_lists_nothing_of_skewed_noise(others):
+    def design(rng):
+        X = np.exp(0.5 * rng.normal(size=(2 + others, 500)))
+        return {"X": X, "y": np.arange(len(X)) < 2}, set()
+
+    assert share_of_runs(design, "list", lambda got, _: bool(got), 60) <= 0.05
+
+
+def test_the_list_finds_the_marker_of_a_tiny_class_unless_skew_could_mimic_it(designs):
+    among_normal = partial(designs.groups, sizes=(3, 9), shifted=1, shift=8)
+    assert share_of_runs(among_normal, "list", lambda got, true: true <= got, 20) >= 0.8
+    X = np.exp(0.7 * np.random.default_rng(0).normal(size=(6, 300)))
+    X[:3, 0] += 12
+    assert ms.independence_test(X, np.arange(6) < 3)["p_value"][0] < 0.01  # equal classes
 
 
 def test_farms_finds_the_marker_of_a_class_of_three_among_normal_features(designs):

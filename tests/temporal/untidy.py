@@ -131,6 +131,36 @@ def replicates(rng, role="block", patients=12, features=200, tissue=1.0, shift=0
     return study, {0} if shift else set()
 
 
+def matched_sets(rng, sets=24, controls=3, features=60, shift=3.0):
+    """Each case has its matched controls. Units are mixed, cases noisier, and one value slipped."""
+    matched_set, place = np.divmod(np.arange(sets * (1 + controls)), 1 + controls)
+    cases = place == 0
+    X = rng.normal(size=(len(cases), features)) * np.where(cases, 2.5, 1)[:, None]
+    X += rng.normal(0, 2, (sets, features))[matched_set]
+    X[:, 0] += shift * cases
+    X = (X + 20) * 10.0 ** rng.integers(-2, 3, features)
+    X[rng.integers(len(X)), 0] *= 10
+    return _two_groups(X, cases) | {"block": matched_set}, {0} if shift else set()
+
+
+def reversed_by_site(rng, size=60, features=10):
+    """The marker is higher in cases at each site, but lower at the sites that have more cases."""
+    site = np.repeat(np.arange(4), size)
+    cases = rng.random(len(site)) < np.array([0.15, 0.35, 0.65, 0.85])[site]
+    X = rng.normal(size=(len(site), features))
+    X[:, 0] += 1.5 * cases - 3 * site
+    return _two_groups(X, cases) | {"block": site}, {0}
+
+
+def noisy_subjects(rng, subjects=14, features=500, ratio=8):
+    """A number at three visits. In three subjects, it and all features are far noisier."""
+    subject, time = np.divmod(np.arange(3 * subjects), 3)
+    values = rng.normal(size=(subjects, features + 1))[subject]
+    values += rng.normal(size=values.shape)
+    values[subject < 3] *= ratio
+    return {"X": values[:, 1:], "y": values[:, 0], "subject": subject, "time": time}, set()
+
+
 def level_courses(rng, subjects=30, visits=8, features=200, shifted=20, shift=1.3):
     """Courses that differ between two groups in their level alone."""
     subject, time = np.divmod(np.arange(subjects * visits), visits)

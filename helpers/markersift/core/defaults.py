@@ -39,6 +39,16 @@ def for_scoring(study: Study) -> Study:
     return study.with_columns(pd.DataFrame(drawn_in, study.X.index, names))
 
 
+def with_replicates_as_subjects(study: Study) -> Study:
+    """The study with each set of replicates, if it has any, as one subject of its block."""
+    design = study.design
+    if design.replicates is None:
+        return study
+    replicates = pd.Series(design.replicates, study.X.index)
+    blocks = pd.Series(design.blocks if design.within else design.groups, study.X.index)
+    return replace(study, subject=replicates, block=blocks, kind=study.outcome.kind)
+
+
 def has_measured_target(study: Study) -> bool:
     """Whether the target is a plain number with too many values to be a score or a code."""
     return study.y.nunique() > MOST_NUMBERED_CLASSES and study.outcome.kind == "numeric"
@@ -91,17 +101,22 @@ def in_forced_forms(study: Study) -> Study:
     return study.with_forced_forms(replace(chosen, source=places))
 
 
+def has_tiny_class(study: Study) -> bool:
+    """Whether any class is so small that a mean of skewed values is far from normal."""
+    if not study.outcome.categorical:
+        return False
+    return bool(np.unique(study.design.unit_target, return_counts=True)[1].min() <= TINY_CLASS)
+
+
 def least_p_under_skew(study: Study) -> float:
     """The smallest p-value that a skewed feature can support.
 
     If one of two classes is tiny, that is its chance of holding the highest or the lowest values.
     """
-    if not study.outcome.categorical:
+    if not has_tiny_class(study):
         return 0.0
     _, sizes = np.unique(study.design.unit_target, return_counts=True)
-    if len(sizes) > 2 or sizes.min() > TINY_CLASS:
-        return 0.0
-    return 2 / math.comb(int(sizes.sum()), int(sizes.min()))
+    return 2 / math.comb(int(sizes.sum()), int(sizes.min())) if len(sizes) == 2 else 0.0
 
 
 def formed_values(study: Study, forms: Forms) -> np.ndarray:

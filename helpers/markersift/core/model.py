@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from markersift.core.algebra import redundant
+from markersift.core.blocks import matrix_to_fit
 from markersift.core.checks import InputError, as_table, fold_name, name_some, per_sample
 from markersift.core.outcomes import Outcome
 from markersift.core.recipe import Recipe
@@ -289,7 +290,7 @@ def fit_model(
 
     `whiten` takes the correlation within subjects out of columns x units.
     """
-    matrix, target = terms.matrix(Rows.of(study, to_fit=True)), study.design.unit_target
+    matrix, target = matrix_to_fit(terms, study), study.design.unit_target
     centre, spread = matrix.mean(axis=0), matrix.std(axis=0)
     centre[0], spread[0] = 0, 1
     used = (spread > 1e-10 * np.abs(centre)) & ~redundant(matrix.T)

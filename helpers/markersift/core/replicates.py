@@ -38,12 +38,21 @@ def replicate_sets(groups: np.ndarray, target: np.ndarray, *, named: bool) -> np
 
 
 def share_noise(
-    values: np.ndarray, groups: np.ndarray, sets: np.ndarray, terms: np.ndarray, *, named: bool
+    values: np.ndarray,
+    groups: np.ndarray,
+    sets: np.ndarray,
+    terms: np.ndarray,
+    classes: np.ndarray,
+    *,
+    named: bool,
 ) -> bool:
-    """Whether the `sets` explain the features beyond their `groups` and the rows x `terms`."""
+    """Whether the `sets` explain the features beyond their `groups` and the rows x `terms`.
+
+    Each of the `classes`, which are numbered from 0, may have a noise of its own.
+    """
     additive, saturated = Basis.spanning(terms.T, groups), Basis.spanning(terms.T, sets)
-    between_df, within_df = additive.df - saturated.df, saturated.df
-    if min(between_df, within_df) < 1:
+    between_df = additive.df - saturated.df
+    if min(between_df, saturated.df) < 1:
         return False
     forms = Forms.learn(values)
     columns = np.ascontiguousarray(forms.take(forms.calmest).read(values).T)
@@ -52,7 +61,10 @@ def share_noise(
         return False
     independent = _independent_features(columns, additive.df)
     within_sets = saturated.project_out(columns).clip(0, 1) ** 2
-    p_values = special.betainc(within_df / 2, between_df / 2, within_sets)
+    weights, within_df = _noise_weights(additive, saturated, classes)
+    noise = within_sets * (columns**2 @ weights)
+    ratios = (1 - within_sets) / between_df / np.maximum(noise, 1e-300)
+    p_values = special.fdtrc(between_df, within_df, ratios)
 
     are_many_blocks = named and len(np.unique(groups)) >= MANY_GROUPS
     if are_many_blocks and p_values.min() * len(p_values) < ONE_FEATURE_LEVEL:
@@ -61,6 +73,23 @@ def share_noise(
     typical, by_chance = special.fdtri(between_df, within_df, [1 - np.median(p_values), 0.5])
     least_ratio = SLIGHT_RATIO if are_many_blocks else PLAIN_RATIO
     return bool(together < SHARING_LEVEL and typical > least_ratio * by_chance)
+
+
+def _noise_weights(
+    additive: Basis, saturated: Basis, classes: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """What each row's squared residual counts for in the sets' noise, and that estimate's df.
+
+    A small class has most of the say in how the sets differ. Were it noisier, the pooled variance
+    would make independent samples look like replicates.
+    """
+    own_df = 1 - saturated.leverage
+    say = np.bincount(classes, saturated.leverage - additive.leverage)
+    df = np.bincount(classes, own_df).round(9)
+    # A class without replicates does not show its noise, so then all are taken to be alike.
+    by_class = say / df if df.min() >= 1 else np.ones(len(df))
+    weights = by_class[classes] / (by_class @ df)
+    return weights, float(1 / (weights**2 @ own_df))
 
 
 def _independent_features(columns: np.ndarray, df: int) -> float:

@@ -9,7 +9,7 @@ from scipy import sparse, special
 
 from markersift.core import twins
 from markersift.core.checks import InputError, name_some
-from markersift.core.design import Design
+from markersift.core.design import Design, renumber
 from markersift.core.replicates import replicate_sets, share_noise
 from markersift.core.timing import TimeRule
 
@@ -111,7 +111,11 @@ def _with_replicates(study: "Study", design: Design, prints: np.ndarray) -> Desi
             continue
         response = study.outcome.response(design.target, np.ones((len(groups), 1)))
         trend = design.time_rule.trend(design.times).columns(design.times)
-        if share_noise(study.numbers, groups, sets, np.hstack([response, trend]), named=named):
+        terms = np.hstack([response, trend])
+        classes = np.zeros(len(groups), dtype=np.intp)
+        if study.outcome.categorical:
+            classes = renumber(design.target)
+        if share_noise(study.numbers, groups, sets, terms, classes, named=named):
             return replace(design, replicates=sets, groups=_link(design.groups, groups, []))
     return design
 

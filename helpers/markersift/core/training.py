@@ -32,7 +32,7 @@ def training_summary(model: "Model", study: Study) -> dict[str, Any]:
     mean[numeric] = values.mean(axis=0)
     sd[numeric] = values.std(axis=0) * spread_factors(values)
     del values
-    effect, error = marker_effects(model, study)
+    effect, error = marker_effects(model, Rows.of(study, to_fit=True), study)
     return {
         "samples": len(study.X),
         "columns": study.X.shape[1],
@@ -44,12 +44,13 @@ def training_summary(model: "Model", study: Study) -> dict[str, Any]:
     }
 
 
-def marker_effects(model: "Model", study: Study) -> tuple[np.ndarray, np.ndarray]:
+def marker_effects(model: "Model", rows: Rows, study: Study) -> tuple[np.ndarray, np.ndarray]:
     """How each feature term on its own moves with the target, and the standard errors.
 
-    Both are terms x the outcome's contrasts, by least squares beside the adjustment.
+    Both are terms x the outcome's contrasts, by least squares beside the adjustment. `rows`
+    are the study's, as read to fit or to predict.
     """
-    rows, terms = Rows.of(study, to_fit=True), model.terms
+    terms = model.terms
     design = replace(study.design, by_subject=terms.by_subject)  # a new cohort's may differ
     adjustment = terms.adjustment(rows)
     target = model.outcome.code(study.y, study.event)[design.units]

@@ -63,26 +63,28 @@ def unit_precision(
 
 
 def noise_goes_with_target(
-    design: Design, columns: np.ndarray, among: np.ndarray, basis: Basis, response: np.ndarray
+    study: Study, columns: np.ndarray, among: np.ndarray, basis: Basis, response: np.ndarray
 ) -> bool:
-    """Whether the typical feature is noisier, or quieter, in the units far out in the target.
+    """Whether the typical feature is noisier, or quieter, in a class or far out in the target.
 
-    A small class is far out. Each feature gets Levene's test. Arguments are as in `unit_precision`.
+    Each feature gets Levene's test. Arguments are as in `unit_precision`.
     """
-    judged = _judged(design, columns, among)
+    judged = _judged(study.design, columns, among)
     if len(judged) < FEWEST_FOR_MEDIAN:
         return False
     targets = orthonormal(basis.residuals(response))
     whole = basis.extended(targets)
     sizes = np.abs(whole.residuals(judged)) / np.sqrt(1 - whole.leverage.clip(max=FITTED_EXACTLY))
     distances = np.linalg.norm(targets, axis=0, keepdims=True)
+    trends = np.vstack([distances, targets]) if study.outcome.categorical else distances
     mean = Basis.spanning(np.ones((1, basis.units)))
-    for rows in (sizes, distances):
+    for rows in (sizes, trends):
         mean.project_out(rows)
-    chi_squares = whole.df * (sizes @ distances[0]) ** 2
+    trends = orthonormal(trends)
+    chi_squares = whole.df * np.square(sizes @ trends.T).sum(axis=1)
     # The median of independent p-values has a beta distribution.
     half = (len(judged) + 1) / 2
-    p_value = special.chdtrc(1, np.median(chi_squares))
+    p_value = special.chdtrc(max(len(trends), 1), np.median(chi_squares))
     return bool(p_value < special.betaincinv(half, half, UNEVEN_LEVEL))
 
 

@@ -182,9 +182,10 @@ def _effects(model: Model, study: Study) -> pd.DataFrame:
         return pd.DataFrame()
     markers = pd.Index(terms.feature_names, name="marker", tupleize_cols=False)
     table = pd.DataFrame({"contrast": contrasts * len(markers)}, markers.repeat(len(contrasts)))
+    rows = Rows.of(study)
     cohorts = {
         "training": (model.training["effect"], model.training["se"], model.training["samples"]),
-        "new": (*marker_effects(model, study), study.design.groups.max() + 2),
+        "new": (*marker_effects(model, rows, study), study.design.groups.max() + 2),
     }
     for cohort, (effect, error, size) in cohorts.items():
         effect, margin = (
@@ -195,5 +196,5 @@ def _effects(model: Model, study: Study) -> pd.DataFrame:
         table[f"{cohort} low"], table[f"{cohort} high"] = effect - margin, effect + margin
     table["same direction"] = table["training effect"] * table["new effect"] > 0
     weights = np.abs(model.weights[-len(markers) :]).sum(axis=1)
-    influence = weights * terms.feature_columns(Rows.of(study)).std(axis=0)
+    influence = weights * terms.feature_columns(rows).std(axis=0)
     return table.iloc[np.argsort(-influence.repeat(len(contrasts)), kind="stable")]

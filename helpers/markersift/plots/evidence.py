@@ -70,13 +70,14 @@ def comparison(result: Comparison, *, ax: Axes | None = None) -> Axes:
 
 
 def verdict(result: Chance, *, ax: Axes | None = None) -> Axes:
-    """A permutation test: its statistic for the target, against that of permuted targets."""
+    """A permutation test: its statistic for the target, against what chance gives."""
     ax = axes(ax, (6.4, 2.4))
     edges = np.histogram_bin_edges(np.r_[result.permuted, result.observed], 60).tolist()
-    ax.hist(result.permuted, edges, color=GREY, label=f"{len(result.permuted)} permuted targets")
+    by_chance = f"{len(result.permuted)} {result.arrangements}"
+    ax.hist(result.permuted, edges, color=GREY, label=by_chance)
     label = f"the real target ({wording.p_value(result.p_value)})"
     ax.axvline(result.observed, color="C1", label=label)
-    ax.set(xlabel=result.statistic, ylabel="targets")
+    ax.set(xlabel=result.statistic, ylabel="count")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     _legend_above(ax)
     return ax

@@ -1,9 +1,9 @@
 """The predictor: dense and sparse linear fits, averaged by their out-of-fold errors."""
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
+from markersift.core.blocks import block_means
 from markersift.prediction.paths import Fits, ForwardPath, RidgePaths
 from markersift.prediction.problem import Problem, Solution
 
@@ -89,7 +89,7 @@ def _powers(scores: np.ndarray, count: int) -> list[np.ndarray]:
 
 def _centred(rows: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     """Each row less its mean in each block."""
-    return rows - pd.DataFrame(rows.T).groupby(blocks).transform("mean").to_numpy().T
+    return rows - block_means(rows, blocks)
 
 
 def _sparse_path(problem: Problem, fits: Fits, residuals: np.ndarray) -> ForwardPath:

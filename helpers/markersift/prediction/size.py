@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from markersift.core.algebra import orthonormal, residuals
+from markersift.core.weights import MOST_JUDGED
 from markersift.prediction.blend import blend
 from markersift.prediction.projection import Projection
 from markersift.temporal.guarded.chance import chance_test
@@ -25,7 +27,7 @@ FLOOR_MARGIN, BEND_TOLERANCES = 0.5, 3
 # Out-of-fold gains alone often pass noise, so a permutation test must agree. Its p-value may be
 # LEVEL_WITHOUT_GAIN, twice that for each DOUBLING_GAIN useless terms' worth that the predictor
 # gains, and at most HIGHEST_LEVEL. About 6% of simulated studies without a signal pass.
-LEVEL_WITHOUT_GAIN, DOUBLING_GAIN, HIGHEST_LEVEL = 0.025, 4, 0.5
+LEVEL_WITHOUT_GAIN, DOUBLING_GAIN, HIGHEST_LEVEL = 0.025, 4, 0.25
 NOISE_POWER = 2  # unequal noise raises what a useless term gains, and that gain's spread as much
 PERMUTATIONS = 199
 
@@ -44,25 +46,47 @@ def automatic_size(first: Projection, seed: int) -> int:
     curves, errors = _deals(first, np.random.default_rng([seed, 1]))
     without, left = errors
     gain = without - left
-    independent = study.design.independent_units
     # What a useless term changes the error by.
-    luck = _unequal_noise(first) ** NOISE_POWER * left / independent
+    luck = _unequal_noise(first) ** NOISE_POWER * left / _effective_units(first)
     doublings_needed = math.log2(max(p_value / LEVEL_WITHOUT_GAIN, 1))
     if gain <= doublings_needed * DOUBLING_GAIN * luck:
         return 0
     return _first_close_size(curves.mean(axis=0), _tolerance(errors, units))
 
 
+def _effective_units(projection: Projection) -> float:
+    """The number of units, over the design effect of a subject's visits, replicates or a litter."""
+    design = projection.problem.study.design
+    clusters = design.subjects if design.within else design.blocks
+    if design.replicates is not None:
+        clusters = design.replicates
+    target = projection.problem.response - projection.baseline[-1]
+    sums = np.array([np.bincount(clusters[design.units], row) for row in target])
+    design_effect = np.sum(sums**2) / (np.sum(target**2) + 1e-20)
+    return len(design.units) / max(float(design_effect), 1)
+
+
 def _unequal_noise(projection: Projection) -> float:
     """How many times as well a useless term fits, where the noisy units are far out in the target.
 
-    This is the ratio of the sandwich variance to the plain one, for the average column.
+    This is the ratio of the sandwich variance to the plain one. It is taken for the average
+    column, and for those that the predictor leans on, since each may have a ratio of its own.
     """
     problem = projection.problem
-    noise = np.einsum("cu,cu->u", problem.columns, problem.columns)[problem.is_sound]
-    squares = np.square(problem.response - projection.baseline[-1]).sum(axis=0)[problem.is_sound]
-    plain = noise.mean() * squares.mean()
-    return max(float(np.mean(noise * squares) / plain), 1) if plain else 1
+    target = (problem.response - projection.baseline[-1]) * problem.is_sound
+    squares = np.square(target).sum(axis=0)
+    if not squares.any():
+        return 1
+    pull = squares / squares[problem.is_sound].mean()
+    noise = np.einsum("cu,cu->u", problem.columns, problem.columns) * problem.is_sound
+    of_average = noise @ pull / (noise.sum() + 1e-20)
+
+    reliance = np.square(projection.predictor.coefficients[-1]).sum(axis=0)
+    leading = np.argsort(reliance)[-MOST_JUDGED:]
+    errors = residuals(problem.columns[leading] * problem.is_sound, orthonormal(target))
+    ratios = errors**2 @ pull / (np.sum(errors**2, axis=1) + 1e-20)
+    of_leading = np.average(ratios, weights=reliance[leading] + 1e-30)
+    return float(max(of_average, of_leading, 1))
 
 
 def _deals(first: Projection, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

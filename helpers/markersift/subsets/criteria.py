@@ -37,12 +37,12 @@ def make_penalty(
     problem: SubsetProblem, criterion: str, sizes: tuple[int, int], options: FarmsOptions
 ) -> Penalty:
     """The penalties of one criterion, for models with sizes[0] to sizes[1] unforced terms."""
-    n, regression = problem.n, problem.study.outcome.regression
+    n, regression = problem.observations, problem.study.outcome.regression
     if not problem.has_exact_views and criterion not in LIKELIHOOD_CRITERIA:
         raise InputError(f"A {regression} model has no {criterion!r}. Use 'ebic', 'bic' or 'aic'.")
     size = np.arange(problem.count + 1)
     rank = np.arange(len(problem.z) + 1.0)
-    residual_df = n - problem.forced_rank - rank
+    residual_df = problem.n - problem.forced_rank - rank
     by_size = 2 * options.gamma * log_choose(problem.count, size) * (criterion == "ebic")
     if criterion == "cp":
         by_rank = 2 * rank * (options.sigma2 or full_model_variance(problem)) / problem.scale
@@ -77,8 +77,10 @@ def describe(problem: SubsetProblem, model: Subset, gamma: float) -> dict[str, f
     """A model's criteria, on the scale of R's AIC() and BIC()."""
     misfit, deviance, r2 = problem.goodness(model)
     n, rank = problem.n, problem.forced_rank + problem.rank(model)
-    parameters = rank + EXTRA_PARAMETERS.get(problem.study.outcome.kind, 0)
-    bic = misfit + parameters * math.log(n)
+    kind = "numeric" if problem.has_exact_views else problem.study.outcome.kind
+    block_means = n - problem.observations  # which are conditioned on
+    parameters = rank - block_means + EXTRA_PARAMETERS.get(kind, 0)
+    bic = misfit + parameters * math.log(problem.observations)
     return {
         "aic": misfit + 2 * parameters,
         "bic": bic,

@@ -5,21 +5,25 @@ import math
 import numpy as np
 from scipy import special
 
+from markersift.core.algebra import orthonormal
 from markersift.core.defaults import least_p_under_skew
 from markersift.core.forms import LOG
+from markersift.core.moderation import estimate_effects
 from markersift.core.tails import normal_score
-from markersift.core.weights import FITTED_EXACTLY
+from markersift.core.weights import FITTED_EXACTLY, MOST_JUDGED
 from markersift.subsets.criteria import log_choose
 from markersift.subsets.problem import Subset, SubsetProblem
 
 LOG_LEVEL = math.log(0.05)  # the accepted chance that a check passes a useless variable
+# Useless variables may pass in a set of any size. Within blocks, neither a logistic likelihood nor
+# the test of ranks holds them back for classes, so a set of m gets 1 / m^SET_POWER of the level.
+SET_POWER = 2
 SKEWED_SHARE = 0.05  # of the variables are logs only if the table is skewed, and not by chance
 
 
 def _log_p(problem: SubsetProblem, model: Subset, columns: int, gain: float, loss: float) -> float:
     """Log p-value of the F test for some of the model's columns."""
-    units = problem.study.design.independent_units
-    residual_df = max(units - problem.forced_rank - problem.rank(model), 1)
+    residual_df = max(problem.n - problem.forced_rank - problem.rank(model), 1)
     return math.log(special.betainc(residual_df / 2, columns / 2, loss / (loss + gain)) + 1e-300)
 
 
@@ -52,10 +56,15 @@ def _worst_failure(chances: dict[int, float]) -> int | None:
 
 def refused_term(problem: SubsetProblem, model: Subset) -> int | None:
     """A term, if there is one, that rests on a few extreme outcomes or on noisy samples."""
-    term = _unsupported_term(problem, model)
-    if term is None:
-        term = _tiny_class_term(problem, model)
-    return _noise_term(problem, model) if term is None else term
+    if not model:
+        return None
+    checks = [_unsupported_term, _noise_term]
+    if problem.study.outcome.categorical:
+        checks = [_tiny_class_term, _spread_term]
+    for check in checks:
+        if (term := check(problem, model)) is not None:
+            return term
+    return None
 
 
 def _unsupported_term(problem: SubsetProblem, model: Subset) -> int | None:
@@ -63,8 +72,6 @@ def _unsupported_term(problem: SubsetProblem, model: Subset) -> int | None:
 
     A few carriers with extreme outcomes can pass EBIC, but their ranks cannot.
     """
-    if problem.study.outcome.categorical or not model:
-        return None
     z, owners = problem.z[problem.rows(model)], np.repeat(model, problem.width[list(model)])
     dual = np.linalg.solve(z @ z.T, z)  # each row is orthogonal to the model's other columns
     residuals = problem.response - (dual @ problem.response) @ z
@@ -82,7 +89,7 @@ def _unsupported_term(problem: SubsetProblem, model: Subset) -> int | None:
 def _tiny_class_term(problem: SubsetProblem, model: Subset) -> int | None:
     """The weakest term, if among skewed variables chance alone would set a tiny class apart."""
     forms = problem.candidates.forms
-    if not model or forms is None or np.mean(forms.kind == LOG) < SKEWED_SHARE:
+    if forms is None or np.mean(forms.kind == LOG) < SKEWED_SHARE:
         return None
     by_chance = least_p_under_skew(problem.study) * problem.count
     return _may_leave(problem, model)[0] if by_chance > math.exp(LOG_LEVEL) else None
@@ -91,9 +98,9 @@ def _tiny_class_term(problem: SubsetProblem, model: Subset) -> int | None:
 def _noise_term(problem: SubsetProblem, model: Subset) -> int | None:
     """The term, if any, that fails when noisy samples count for less.
 
-    A noisy class, or a few wild samples, give chance fits that the likelihood takes for real.
+    A noisy site, or a few wild samples, give chance fits that the likelihood takes for real.
     """
-    if not model or np.ptp(precision := problem.precision) == 0:
+    if np.ptp(precision := problem.precision) == 0:
         return None
     basis = problem.basis.weighted(precision)
     z = basis.residuals(problem.z[problem.rows(model)] * precision)
@@ -116,6 +123,33 @@ def _noise_term(problem: SubsetProblem, model: Subset) -> int | None:
     return _worst_failure(chances)
 
 
+def _spread_term(problem: SubsetProblem, model: Subset) -> int | None:
+    """The measured term, if any, that fails the list's test, where classes differ in spread.
+
+    The likelihood takes the mean of a small, noisy class for more precise than it is. A term is
+    tested beside the stronger ones only, since chance fits of such a class prop each other up.
+    """
+    measured = problem.measured
+    doubted = [term for term in _may_leave(problem, model) if problem.start[term] in measured]
+    if not (doubted and problem.has_uneven_noise):
+        return None
+    precision = problem.precision
+    basis, design = problem.basis.weighted(precision), problem.study.design
+    subjects, response = design.subjects[design.units], problem.response[None] * precision
+    # The other variables show how far one variable's noise may be its own.
+    peers = measured[:: len(measured) // MOST_JUDGED + 1]
+    in_order, chances = list(problem.strongest_first(model)), {}
+    for term in doubted:
+        stronger = problem.z[problem.rows(tuple(in_order[: in_order.index(term)]))]
+        held = basis.extended(orthonormal(basis.residuals(stronger * precision)))
+        rows = np.append(problem.start[term], peers[peers != problem.start[term]])
+        columns = problem.z[rows] * precision
+        lengths = held.project_out(columns)
+        effects = estimate_effects(columns, lengths, response, held, subjects, may_borrow=False)
+        chances[term] = math.log(effects.p_value[0] * problem.count + 1e-300)
+    return _worst_failure(chances)
+
+
 def surplus_term(problem: SubsetProblem, model: Subset) -> int | None:
     """The weakest term, if the weakest few fit no better than the best of so many sets by chance.
 
@@ -126,12 +160,11 @@ def surplus_term(problem: SubsetProblem, model: Subset) -> int | None:
     basis = np.linalg.qr(problem.z[problem.rows(order)].T)[0]
     links = problem.response @ basis
     loss = np.sum((problem.response - basis @ links) ** 2)
+    power = SET_POWER if problem.study.design.within and problem.study.outcome.categorical else 0
     for count in range(1, len(model) + 1):
         columns = problem.rank(order[-count:])
         gain = np.sum(links[-columns:] ** 2)
-        if (
-            _log_p(problem, model, columns, gain, loss) + _log_ways(problem, model, count)
-            > LOG_LEVEL
-        ):
+        log_p = _log_p(problem, model, columns, gain, loss) + _log_ways(problem, model, count)
+        if log_p > LOG_LEVEL - power * math.log(count):
             return weakest[0]
     return None

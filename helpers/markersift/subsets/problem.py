@@ -11,10 +11,10 @@ from scipy.linalg import lapack
 from markersift.core.algebra import orthonormal, project_out, redundant, residuals
 from markersift.core.basis import Basis
 from markersift.core.checks import InputError
-from markersift.core.defaults import for_defaults
+from markersift.core.defaults import for_defaults, with_replicates_as_subjects
 from markersift.core.study import Study
 from markersift.core.terms import Rows, Terms
-from markersift.core.weights import unit_precision
+from markersift.core.weights import noise_goes_with_target, unit_precision
 from markersift.subsets.candidates import Candidates, Products
 from markersift.subsets.carriers import add_shared_carriers, as_words
 
@@ -39,19 +39,21 @@ class GramView(NamedTuple):
 class SubsetProblem:
     """Least squares. The forced columns are projected out once, so models list only the rest.
 
-    Losses are residual sums of squares over `scale`, that of the forced columns alone.
+    Losses are residual sums of squares over `scale`, that of the forced columns alone. In `study`,
+    a set of replicates may be one unit. The final model is of `study_to_fit`, where it is not.
     """
 
     has_exact_views = True
 
-    def __init__(self, study: Study, candidates: Candidates) -> None:
-        self.study, self.candidates = study, candidates
+    def __init__(self, study: Study, candidates: Candidates, study_to_fit: Study) -> None:
+        self.study, self.candidates, self.study_to_fit = study, candidates, study_to_fit
         self.target, self.n = study.design.unit_target, len(study.design.units)
         adjustment = Terms.learn(study).adjustment(Rows.of(study))
-        # A logistic or Cox coefficient for each small block would inflate all the others.
-        by_block = study.block is not None and self.has_exact_views
-        blocks = study.design.compared_blocks if by_block else None
+        blocks = study.design.compared_blocks
         self.basis = Basis.spanning(adjustment.T, blocks)
+        # The blocks' means are conditioned on. Counted as observations, they would double the
+        # evidence of a study of pairs.
+        self.observations = self.n if blocks is None else self.n - len(np.unique(blocks)) + 1
         self.forced_rank = self.basis.rank
         explainable = study.outcome.response(self.target, adjustment)[:, 0]
         response = self.basis.residuals(explainable)
@@ -108,23 +110,36 @@ class SubsetProblem:
 
     @cached_property
     def design_effect(self) -> float:
-        """How much the likeness of a subject's rows, replicates or copies inflates a chi-square."""
+        """How much the likeness of a subject's rows, a litter or copies inflates a chi-square."""
         design = self.study.design
-        groups = design.groups if design.replicates is None else design.replicates
         once = np.unique(design.ranks[design.units], return_index=True)[1]  # a bootstrap repeats
-        sums = np.bincount(groups[design.units][once], self.response[once])
+        sums = np.bincount(design.groups[design.units][once], self.response[once])
         return max(1.0, round(float(sums @ sums / np.sum(self.response[once] ** 2)), 9))
+
+    @cached_property
+    def measured(self) -> np.ndarray:
+        """The rows of `z` that hold measurements in their forms, and not codes or carriers."""
+        forms = self.candidates.forms
+        if forms is None:
+            return np.empty(0, dtype=int)
+        return np.flatnonzero(np.isin(self.owners, self.candidates.owners[forms.is_measure]))
 
     @cached_property
     def precision(self) -> np.ndarray:
         """For each unit, the inverse of its noise in the measured variables. Carriers have none."""
-        forms, failed_share = self.candidates.forms, self.candidates.failed_share
-        if forms is None or failed_share is None:
+        failed_share = self.candidates.failed_share
+        if failed_share is None:
             return np.ones(self.n)
-        measured_terms = self.candidates.owners[forms.is_measure]
-        measured = np.flatnonzero(np.isin(self.owners, measured_terms))
         response = self.response[None]
-        return unit_precision(self.study, self.z, measured, self.basis, response, failed_share)
+        return unit_precision(self.study, self.z, self.measured, self.basis, response, failed_share)
+
+    @cached_property
+    def has_uneven_noise(self) -> bool:
+        """Whether some samples are noisier than others, in all variables or in a class."""
+        if np.ptp(self.precision):
+            return True
+        response = self.response[None]
+        return noise_goes_with_target(self.study, self.z, self.measured, self.basis, response)
 
     def _aliases(self) -> dict[int, list[int]]:
         """The later terms that are an earlier one on another scale; any model fits the same."""
@@ -184,7 +199,7 @@ class SubsetProblem:
     def goodness(self, model: Subset) -> tuple[float, float, float]:
         """Minus twice the log-likelihood, the deviance, and the share explained."""
         deviance = self.loss(model) * self.scale
-        misfit = self.n * math.log(2 * math.pi * deviance / self.n) + self.n
+        misfit = self.observations * (math.log(2 * math.pi * deviance / self.observations) + 1)
         return misfit, deviance, 1 - deviance / self.total
 
     def _given(self, model: Subset) -> tuple[np.ndarray, ...]:
@@ -330,8 +345,12 @@ def make_problem(
 
     `by_target` is as in `Candidates.in_forms`.
     """
-    kind = SubsetProblem if study.outcome.regression == "linear" else LikelihoodProblem
-    if not guard:
-        return kind(study, Candidates.of(study, products))
-    study = for_defaults(study)
-    return kind(study, Candidates.of(study, products).in_forms(study, by_target=by_target))
+    searched = for_defaults(with_replicates_as_subjects(study)) if guard else study
+    candidates = Candidates.of(searched, products)
+    if guard:
+        candidates = candidates.in_forms(searched, by_target=by_target)
+    # A logistic or Cox coefficient for each small block would inflate all the others.
+    by_least_squares = study.outcome.regression == "linear" or searched.design.within
+    kind = SubsetProblem if by_least_squares else LikelihoodProblem
+    is_merged = guard and study.design.replicates is not None
+    return kind(searched, candidates, for_defaults(study) if is_merged else searched)

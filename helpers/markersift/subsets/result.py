@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from markersift.core.blocks import matrix_to_fit
 from markersift.core.checks import name_some
 from markersift.core.extremes import describe_extremes, describe_targets
 from markersift.core.model import Model, Result, fit_model
 from markersift.core.study import Study
-from markersift.core.terms import Rows, Terms
+from markersift.core.terms import Terms
 from markersift.core.wording import listed
 from markersift.evidence.equivalents import equivalent_sets
 from markersift.subsets.candidates import all_variables
@@ -18,6 +19,11 @@ from markersift.subsets.criteria import describe
 from markersift.subsets.options import FarmsOptions
 from markersift.subsets.problem import Subset, SubsetProblem, make_problem
 from markersift.subsets.run import LOG_COLUMNS, SearchPath
+
+WITHIN_BLOCKS_NOTE = (
+    "Variables were compared within blocks or subjects, by least squares, and the criteria and R2 "
+    "are of that comparison. The coefficients are for a new sample whose block is unknown."
+)
 
 
 class SubsetFit(Result):
@@ -61,7 +67,7 @@ class SubsetFit(Result):
         self.set_aside, self.refused = named(np.flatnonzero(problem.width == 0)), named(run.refused)
         self.closest = _closest(problem, chosen, options)
         self.path = [named(subset) for subset in run.models]
-        self._study, self._products = problem.study, problem.candidates.products
+        self._study, self._products = problem.study_to_fit, problem.candidates.products
         self._run = run
         self._fitted = fit_subset(problem, chosen)
         self.notes = self._notes(problem, options)
@@ -115,7 +121,7 @@ class SubsetFit(Result):
         """The statsmodels fit. Its p-values and intervals ignore the selection: too small."""
         study, terms = self._study, self._fitted.terms
         names = ["Intercept", *map(str, terms.names[1:])]
-        matrix = pd.DataFrame(terms.matrix(Rows.of(study, to_fit=True)), study.unit_labels, names)
+        matrix = pd.DataFrame(matrix_to_fit(terms, study), study.unit_labels, names)
         if self.classes is None:
             return study.outcome.refit(matrix, study.design.unit_target)
         import statsmodels.api as sm  # a GLM, whose fitted values are probabilities
@@ -140,6 +146,10 @@ class SubsetFit(Result):
             f"{name} cannot be told from {listed(same)}." for name, same in self.aliases.items()
         ]
         notes += self._study.describe_copies()
+        if options.guard:
+            notes += self._study.describe_replicates()
+        if problem.study.design.within and self._study.outcome.regression != "linear":
+            notes.append(WITHIN_BLOCKS_NOTE)
         if options.guard and problem.candidates.forms is not None:
             measured = [name for name in self.selected if name not in self._products]
             notes += describe_extremes(self._given_study, measured)
@@ -167,7 +177,7 @@ class SubsetFit(Result):
 
 def fit_subset(problem: SubsetProblem, subset: Subset) -> Model:
     """The final fit on the forced variables and these terms."""
-    study, candidates = problem.study, problem.candidates
+    study, candidates = problem.study_to_fit, problem.candidates
     names, forms = problem.named(subset), candidates.forms_of(subset)
     return fit_model(study, Terms.learn(study, names, products=candidates.products, forms=forms))
 

@@ -39,8 +39,9 @@ def _size_limits(problem: SubsetProblem, options: FarmsOptions) -> tuple[int, in
     room = min(problem.count, n - 2 - problem.forced_rank)
     asked = options.max_size if options.size is None else options.size
     if asked is None:
+        seen = problem.observations
         backward = options.search == "backward"
-        return 0, room if backward else min(room, max(1, int(n / math.log(n)) - forced))
+        return 0, room if backward else min(room, max(1, int(seen / math.log(seen)) - forced))
     if asked < forced:
         raise InputError(f"A size of {asked} cannot hold the {forced} forced variables it counts.")
     least = 0 if options.size is None else asked - forced

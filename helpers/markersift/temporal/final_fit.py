@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from markersift.core.algebra import redundant
+from markersift.core.blocks import matrix_to_fit
 from markersift.core.defaults import for_defaults
 from markersift.core.forms import Forms
 from markersift.core.model import Model, fit_model
 from markersift.core.study import Study
-from markersift.core.terms import Coding, Rows, Terms
+from markersift.core.terms import Coding, Terms
 from markersift.temporal.adjusted import adjust, in_visit_order
 from markersift.temporal.published import kernels
 from markersift.temporal.published.tests import TESTS
@@ -42,12 +42,6 @@ def decorrelation(study: Study, features: list[Any], test: str) -> tuple[float, 
     return float(rho), whiten
 
 
-def _within_blocks(columns: np.ndarray, blocks: np.ndarray) -> np.ndarray:
-    """Take out the differences between blocks, which could reverse a slope."""
-    means = pd.DataFrame(columns.T).groupby(blocks).transform("mean").to_numpy().T
-    return columns - means + columns.mean(axis=1, keepdims=True)
-
-
 def fit_signature(study: Study, picks: list[tuple[int, str]], settings: dict[str, Any]) -> Model:
     """Fit the target on the adjustment and `picks`, each a feature's position and a summary."""
     is_default = settings.get("guard", False)
@@ -55,8 +49,6 @@ def fit_signature(study: Study, picks: list[tuple[int, str]], settings: dict[str
     features = study.features[[feature for feature, _ in picks]].tolist()
     summaries = [summary for _, summary in picks]
     rho, whiten = decorrelation(study, features, settings["test"]) or (None, None)
-    if study.design.blocked and study.design.within and study.outcome.kind == "numeric":
-        whiten = partial(_within_blocks, blocks=study.design.blocks[study.design.units])
 
     def fit(forms: Forms | None) -> Model:
         return fit_model(study, Terms.learn(study, features, summaries, forms=forms), whiten)
@@ -81,7 +73,7 @@ def _in_best_forms(study: Study, features: list[Any], fit: Callable[[Forms], Mod
 
 
 def _training_loss(model: Model, study: Study) -> float:
-    scores = model.terms.matrix(Rows.of(study, to_fit=True)) @ model.weights
+    scores = matrix_to_fit(model.terms, study) @ model.weights
     return float(model.outcome.smooth_losses(scores, study.design.unit_target).sum())
 
 
@@ -90,8 +82,7 @@ def statsmodels_fit(study: Study, model: Model) -> Any:
     import statsmodels.api as sm
 
     study, test = in_visit_order(study), model.settings["test"]
-    rows = Rows.of(study, to_fit=True)
-    matrix = pd.DataFrame(model.terms.matrix(rows), study.unit_labels, model.terms.names)
+    matrix = pd.DataFrame(matrix_to_fit(model.terms, study), study.unit_labels, model.terms.names)
     matrix = matrix.loc[:, ~redundant(matrix.to_numpy().T)]
     if model.correlation is None:
         return study.outcome.refit(matrix, study.design.unit_target)

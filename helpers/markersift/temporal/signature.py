@@ -138,8 +138,8 @@ class Signature(Result):
             )
         elif guard:
             text += (
-                f"none is selected. The closest was {self.closest}, and the best feature of a "
-                f"permuted target did as well {wording.percent(guard.p_value)} of the time."
+                f"none is selected. The closest was {self.closest}, and the best feature did as "
+                f"well in {wording.percent(guard.p_value)} of {guard.arrangements}."
             )
         else:
             text += f"none is selected. The closest was {self.closest}."

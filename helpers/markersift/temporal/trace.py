@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from markersift.temporal.published.statistics import FTests
+from markersift.core.f_tests import FTests
 
 
 @dataclass(frozen=True, eq=False)

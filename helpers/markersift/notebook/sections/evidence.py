@@ -27,7 +27,8 @@ Check = tuple[bool | None, str]
 def chance(report: Report, study: Study, options: dict, permutations: int) -> Chance:
     """The permutation test of whether there is anything at all."""
     found = ms.temporal.more_than_chance(study, permutations=permutations, **options)
-    report.figure("chance", plots.verdict(found), "The permutation test of all features together.")
+    caption = f"All features together, tested against {found.arrangements}."
+    report.figure("chance", plots.verdict(found), caption)
     return found
 
 
@@ -39,7 +40,7 @@ def chance_check(found: Chance) -> Check:
         )
     return (
         found.p_value <= LEVEL,
-        f"{wording.p_value(found.p_value)}, {len(found.permuted)} permutations",
+        f"{wording.p_value(found.p_value)}, {len(found.permuted)} {found.arrangements}",
     )
 
 
@@ -234,7 +235,7 @@ def conclude(
     )
     report.methods(
         f"{signature.methods(study, result)} The test of all features together used "
-        f"{len(tested.permuted)} permutations. Prediction was assessed in "
+        f"{len(tested.permuted)} {tested.arrangements}. Prediction was assessed in "
         f"{folds} that held out whole subjects, with selection inside "
         "each fold and a bootstrap correction for tuning [2]. "
         f"The seed was {result.settings['seed']}.",

@@ -240,10 +240,9 @@ def methods(study: Study, result: Signature) -> str:
         )
     asked = {"any": "level or change", "level": "level", "change": "change"}[settings["difference"]]
     courses = f" Courses were compared for a difference in {asked}." if result.differences else ""
-    arrangements = "random sign flips" if guard.flips else "permutations"
     return text + (
         "The signature comes from a forward search that departs from the published SES [1]: each "
-        f"pick had to beat the best feature in {guard.permutations} {arrangements} of the current "
-        f"residuals, at an overall level of about {guard.level:g}. Equivalent features were ranked "
-        f"by their likelihood in the pick's place.{courses}"
+        f"pick had to beat the best feature in {guard.permutations} {guard.arrangements} of the "
+        f"current residuals, at an overall level of about {guard.level:g}. Equivalent features "
+        f"were ranked by their likelihood in the pick's place.{courses}"
     )

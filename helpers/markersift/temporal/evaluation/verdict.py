@@ -111,7 +111,8 @@ def permutation_verdict(
             permuted_statistics(study, statistic, permutations, seed=checked.seed, jobs=jobs)
         )
         name = "share of the baseline's error that the method removes"
-        chance = Chance(permutation_p_value(gain, null), 1 / (permutations + 1), name, gain, null)
+        p_value, least = permutation_p_value(gain, null), 1 / (permutations + 1)
+        chance = Chance(p_value, least, name, gain, null, arrangements="permutations")
     else:
         chance = chance_test(study, checked, permutations)
     return PermutationTest(

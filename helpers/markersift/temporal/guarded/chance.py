@@ -21,6 +21,7 @@ class Chance:
     """The test's p-value, and the `statistic` that spoke most, as `observed` and `permuted`.
 
     `least_p_value` is the smallest that the design and the number of permutations allow.
+    Where noise goes with the target, the `arrangements` are sign flips.
     """
 
     p_value: float
@@ -28,6 +29,7 @@ class Chance:
     statistic: str
     observed: float
     permuted: np.ndarray
+    arrangements: str
 
 
 def more_than_chance(X: Any, y: Any = None, *, permutations: int = 999, **options: Any) -> Chance:
@@ -68,13 +70,18 @@ class _MeanShare:
 def chance_test(study: Study, options: Options, permutations: int) -> Chance:
     """`more_than_chance` on a checked study."""
     weighted = weigh(study.without_copies(), options)
-    mean_share, statistics, least = _MeanShare(weighted), {}, 1.0
+    mean_share = None if weighted.flips else _MeanShare(weighted)
+    statistics, least = {}, 1.0
     for question in weighted.questions:
         step = Step(weighted, question, [])
         maxima, means, mirrors = [], [], 0
         for batch in chain([step.observed], step.rearranged(permutations, options.seed)):
             maxima.append(step.maxima(batch))
-            means.append(mean_share.of(batch.flipped))
+            if batch.signs is None:
+                assert batch.permuted is not None and mean_share is not None
+                means.append(mean_share.of(batch.permuted))
+            else:
+                means.append(step.mean_shares(batch.signs))
             mirrors += step.mirrors(batch)
         best, mean = np.concatenate(maxima), np.concatenate(means)
         least = min(least, mirrors / len(best))
@@ -89,7 +96,8 @@ def chance_test(study: Study, options: Options, permutations: int) -> Chance:
     each = special.expit(scores / 10).round(9) - np.array([_at_least(values) for values in table])
     extremity, name = each.max(axis=0), list(statistics)[each[:, 0].argmax()]
     p_value = permutation_p_value(extremity[0], extremity[1:])
-    return Chance(p_value, least, name, statistics[name][0], statistics[name][1:count])
+    observed, by_chance = statistics[name][0], statistics[name][1:count]
+    return Chance(p_value, least, name, observed, by_chance, weighted.arrangements)
 
 
 def _at_least(values: np.ndarray) -> np.ndarray:

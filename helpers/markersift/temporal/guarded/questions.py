@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from markersift.core.basis import Basis
-from markersift.core.defaults import for_defaults
-from markersift.core.design import renumber
+from markersift.core.defaults import for_defaults, has_tiny_class, with_replicates_as_subjects
+from markersift.core.design import Design, renumber
 from markersift.core.forms import Forms
 from markersift.core.study import Study
 from markersift.core.terms import Rows, Terms
@@ -24,8 +23,8 @@ LEVEL_SHARE = 0.7
 PEAK_HANDICAP = 1.15  # makes a peak about a third as likely, beforehand, as a level or a trend
 MOST_CATEGORIES = 6  # a forced column with more values is no set of strata
 FEWEST_IN_STRATUM = 4  # on average; smaller strata leave too few arrangements
-# Flips are not exact. They claim too much for fewer units, and fewer blocks allow too few of them.
-FEWEST_TO_FLIP, FEWEST_FLIPPED_BLOCKS = 16, 12
+# So many blocks give 2,048 ways to flip them. Fewer are flipped by subject, if that gives 256.
+FEWEST_FLIPPED_BLOCKS, FEWEST_FLIPPED_SUBJECTS = 12, 9
 UNITS_PER_POWER = 12  # a forced column's square or cube must have so many units to spare
 
 
@@ -56,7 +55,16 @@ class Weighted:
     precision: np.ndarray
     questions: list[Question]
     mixes_rows: bool  # whether a unit is made from several rows
-    flips: bool  # whether measured features meet flipped targets, in place of permuted ones
+    flipped_together: np.ndarray | None  # a number for each unit, if measurements are flipped
+
+    @property
+    def flips(self) -> bool:
+        return self.flipped_together is not None
+
+    @property
+    def arrangements(self) -> str:
+        """What chance is shown by, in a report's words."""
+        return "random sign flips" if self.flips else "permutations"
 
     @property
     def df(self) -> int:
@@ -80,8 +88,13 @@ class Weighted:
 
     @cached_property
     def meets_flips(self) -> np.ndarray:
-        """For each column, whether its targets are flipped. That would hide a rare carrier."""
+        """For each column, whether its signs are flipped. That would hide a rare carrier."""
         return self.is_measure & self.flips
+
+    @cached_property
+    def meets_permutations(self) -> np.ndarray:
+        """For each column, whether it meets permuted targets. Flips lose a tiny class's skew."""
+        return ~self.meets_flips | has_tiny_class(self.study)
 
     @cached_property
     def strata(self) -> np.ndarray | None:
@@ -127,9 +140,7 @@ def weigh(study: Study, options: Options) -> Weighted:
     failed_share = forms.failed_share(study.values, study.feature_gaps)
     precision = unit_precision(study, level_columns, measured, basis, response, failed_share)
     # Permuting would take a noisy unit's large residual to a quiet one, and set the bar too low.
-    blocks = design.unit_blocks.max() + 1
-    may_flip = basis.units >= FEWEST_TO_FLIP and blocks >= FEWEST_FLIPPED_BLOCKS
-    flips = may_flip and noise_goes_with_target(design, level_columns, measured, basis, response)
+    is_uneven = noise_goes_with_target(study, level_columns, measured, basis, response)
     if np.ptp(precision):
         columns *= precision
         basis = basis.weighted(precision)
@@ -146,8 +157,16 @@ def weigh(study: Study, options: Options) -> Weighted:
         precision=precision,
         questions=_questions(study, response, basis, shapes, asks_level=bool(levels)),
         mixes_rows=bool(correlated) or design.by_subject,
-        flips=flips,
+        flipped_together=_flipped_together(design) if is_uneven else None,
     )
+
+
+def _flipped_together(design: Design) -> np.ndarray | None:
+    """Each unit's block or else its subject, numbered from 0, if there are enough to flip."""
+    if design.unit_blocks.max() + 1 >= FEWEST_FLIPPED_BLOCKS:
+        return design.unit_blocks
+    subjects = renumber(design.subjects[design.units])
+    return subjects if subjects.max() + 1 >= FEWEST_FLIPPED_SUBJECTS else None
 
 
 def _with_independent_units(study: Study) -> Study:
@@ -155,11 +174,7 @@ def _with_independent_units(study: Study) -> Study:
     design = study.design
     if design.blocked and not design.within:
         return replace(study, subject=study.block, block=None)
-    if design.replicates is None:
-        return study
-    replicates = pd.Series(design.replicates, study.X.index)
-    blocks = pd.Series(design.blocks if design.within else design.groups, study.X.index)
-    return replace(study, subject=replicates, block=blocks, kind=study.outcome.kind)
+    return with_replicates_as_subjects(study)
 
 
 def _questions(

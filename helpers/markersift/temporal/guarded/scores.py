@@ -12,27 +12,33 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from markersift.core.algebra import COLLINEAR, PERFECT, inlined, kernel
+from markersift.core.algebra import COLLINEAR, PERFECT
 from markersift.core.basis import Basis
+from markersift.core.f_tests import FTests, share_tests
 from markersift.temporal.guarded.arrangements import arrangements
+from markersift.temporal.guarded.flips import Flips
+from markersift.temporal.guarded.kernels import raise_maxima, score_each
 from markersift.temporal.guarded.questions import Question, Weighted
-from markersift.temporal.published.statistics import FTests, share_tests
 
 BLOCK = 256  # features whose products with all arrangements stay in the processor's cache
 LEADING = 50  # plain scores among which the best is sought; the sandwich only lowers them
-SLACK = 1e-3  # of single precision
 CAUTION = 1.5  # a sandwich that exceeds the plain variance rests on few samples
 CODE_CAUTION = 0.25  # a carrier's variance rises with its mean, so most of that excess is signal
 
 
 class Arranged(NamedTuple):
-    """Targets that chance might have given: arrangements x shapes x response columns x units.
+    """What chance might have given. Either part is None if no column meets it.
 
-    Columns that `Weighted.meets_flips` meet the `flipped` ones. If none or all do, both are alike.
+    Attributes
+    ----------
+    permuted : arrangements x shapes x response columns x units
+        The targets, with their residuals moved between units.
+    signs : arrangements x units
+        What the columns that `Weighted.meets_flips` are multiplied by.
     """
 
-    permuted: np.ndarray
-    flipped: np.ndarray
+    permuted: np.ndarray | None
+    signs: np.ndarray | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +131,20 @@ class Step:
         is_wanted = self.weighted.study.outcome.kind != "numeric" and self.needed is None
         return np.where(self.weighted.is_measure[self.among], CAUTION, CODE_CAUTION) * is_wanted
 
+    def _beyond_picks(self, places: np.ndarray) -> np.ndarray:
+        columns = self.columns[places]
+        if len(self.given):
+            columns -= self.loadings[places] @ self.given
+        return columns
+
+    def _allowances(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Some columns' handicaps and cautions."""
+        return self._handicaps[places], self._cautions[places]
+
+    @cached_property
+    def _handicaps(self) -> np.ndarray:
+        return self.weighted.handicaps[self.among]
+
     @property
     def _noise(self) -> tuple[np.ndarray, int]:
         """The leverages and degrees of freedom for the sandwich."""
@@ -153,41 +173,35 @@ class Step:
         leading = np.partition(shares, -LEADING)[-LEADING] if len(shares) > LEADING else 0
         wanted = np.flatnonzero(shares >= max(min(above, leading), PERFECT))
         scores = np.zeros(len(shares))
-        arrays = (
-            self.columns,
-            self.weighted.handicaps[self.among],
-            self._cautions,
-            self.loadings,
-            self.given,
-            self.targets,
-        )
-        scores[wanted] = _score_pairs(*arrays, *self._noise, wanted)
+        places, shapes = np.divmod(wanted, len(self.targets))
+        by_column = (self._beyond_picks(places), *self._allowances(places))
+        scores[wanted] = score_each(*by_column, self.targets, shapes, *self._noise)
         return scores.reshape(self.shares.shape)
 
     @property
     def observed(self) -> Arranged:
         """The one arrangement that the study has."""
-        return Arranged(self.targets[None], self.targets[None])
+        signs = np.ones((1, self.basis.units)) if self.weighted.flips else None
+        return Arranged(self.targets[None], signs)
 
     def rearranged(self, count: int, seed: int) -> Iterator[Arranged]:
         """Batches of arrangements of the residuals (Freedman and Lane).
 
-        Flipping the signs of whole blocks keeps each unit's noise in place (Hemerik et al. 2020).
+        Flipping the signs of whole blocks keeps each unit's noise in place: a wild bootstrap.
         """
         weighted, design = self.weighted, self.weighted.study.design
         left = self.left / weighted.precision
         # One number for each unit, which differs wherever the residuals do.
         values = left.sum(axis=0).T @ np.sqrt(np.arange(2, left.shape[1] + 2))
-        coin, blocks = np.random.default_rng([seed, 2]), design.unit_blocks
+        coin, together = np.random.default_rng([seed, 2]), weighted.flipped_together
         for donors, signs in arrangements(design, values, count, seed, weighted.strata):
-            each_way = []
-            if not weighted.meets_flips.all():
-                each_way.append(left[:, :, donors] * (signs * weighted.precision))
-            if weighted.meets_flips.any():
-                flips = coin.choice([-1, 1], (len(donors), blocks.max() + 1))
-                each_way.append(self.left[:, :, None] * flips[:, blocks])
-            targets = [self._as_targets(moved) for moved in each_way]
-            yield Arranged(permuted=targets[0], flipped=targets[-1])
+            permuted = flips = None
+            if weighted.meets_permutations.any():
+                permuted = self._as_targets(left[:, :, donors] * (signs * weighted.precision))
+            if together is not None:
+                tosses = coin.choice([-1.0, 1.0], (len(donors), together.max() + 1))
+                flips = tosses.take(together, axis=1)
+            yield Arranged(permuted, flips)
 
     def _as_targets(self, moved: np.ndarray) -> np.ndarray:
         """Residuals, shapes x response columns x arrangements x units, as in `Arranged`."""
@@ -196,35 +210,78 @@ class Step:
 
     def mirrors(self, arranged: Arranged) -> int:
         """How many arrangements only mirror the observed one, and so tie with a perfect feature."""
-        overlaps = (arranged.permuted[:, 0] @ self.targets[0].T) ** 2
+        if arranged.permuted is not None:
+            targets = arranged.permuted[:, 0]
+        else:
+            assert arranged.signs is not None
+            targets = self.targets[0] * arranged.signs[:, None]
+        overlaps = (targets @ self.targets[0].T) ** 2
         return int(np.count_nonzero(overlaps.sum(axis=(1, 2)) > self._rank - 1e-6))
 
     def maxima(self, arranged: Arranged) -> np.ndarray:
         """The best score of any column and shape, for each arrangement."""
-        meets_flips = self.weighted.meets_flips[self.among]
-        return np.maximum(
-            self._maxima_of(np.flatnonzero(~meets_flips), arranged.permuted),
-            self._maxima_of(np.flatnonzero(meets_flips), arranged.flipped),
-        )
+        each_way = []
+        if arranged.permuted is not None:
+            each_way.append(self._permuted_maxima(arranged.permuted))
+        if arranged.signs is not None:
+            each_way.append(self._flipped_maxima(arranged.signs))
+        return np.max(each_way, axis=0)
 
-    def _maxima_of(self, places: np.ndarray, arranged: np.ndarray) -> np.ndarray:
-        if not len(places):
-            return np.zeros(len(arranged))
-        targets = np.ascontiguousarray(arranged.reshape(-1, *arranged.shape[2:]))
+    def _parts(self, is_wanted: np.ndarray) -> list[np.ndarray]:
+        """The places of the wanted columns that have something to add, a BLOCK at a time."""
+        places = np.flatnonzero(is_wanted[self.among] & np.isfinite(self.lengths))
+        return [places[start : start + BLOCK] for start in range(0, len(places), BLOCK)]
+
+    def _permuted_maxima(self, permuted: np.ndarray) -> np.ndarray:
+        count, shapes, responses, units = permuted.shape
+        targets = np.ascontiguousarray(permuted.reshape(-1, responses, units))
         # Single precision finds the few contenders quickly; they are then scored exactly.
-        single = targets.transpose(2, 1, 0).reshape(targets.shape[2], -1).astype(np.float32)
-        largest, handicaps = np.zeros(len(targets)), self.weighted.handicaps[self.among]
-        for start in range(0, len(places), BLOCK):
-            part = places[start : start + BLOCK]
-            columns = self.columns[part]
-            products = columns.astype(np.float32) @ single
-            if self.needed is not None:
-                links = products.reshape(len(columns), arranged.shape[2], *arranged.shape[:2])
-                links *= self._counts(links, part)
-            by_column = (columns, handicaps[part], self._cautions[part], self.loadings[part])
-            shared = (self.given, targets, *self._noise)
-            _raise_maxima(*by_column, *shared, products, self.lengths[part], largest)
-        return largest.reshape(len(arranged), -1).max(axis=1)
+        single = targets.transpose(2, 1, 0).reshape(units, -1).astype(np.float32)
+        no_flips = (np.ones((1, units)), np.empty((0, units)))
+        largest = np.zeros(len(targets))
+        for part in self._parts(self.weighted.meets_permutations):
+            columns = self._beyond_picks(part)
+            links = (columns.astype(np.float32) @ single).reshape(-1, responses, count, shapes)
+            self._raise(largest, part, columns, links, targets, no_flips)
+        return largest.reshape(count, shapes).max(axis=1)
+
+    @cached_property
+    def _flips(self) -> Flips:
+        return Flips(self.weighted, self.basis, self.targets)
+
+    def _flipped_maxima(self, signs: np.ndarray) -> np.ndarray:
+        flips, targets = self._flips, np.tile(self.targets, (len(signs), 1, 1))
+        largest = np.zeros(len(targets))
+        for part in self._parts(self.weighted.meets_flips):
+            columns = flips.centred(self._beyond_picks(part))
+            links = flips.correlations(columns, signs)
+            links *= np.sqrt(self.lengths[part])[:, None, None, None]
+            self._raise(largest, part, columns, links, targets, (signs, flips.terms))
+        return largest.reshape(len(signs), -1).max(axis=1)
+
+    def _raise(
+        self,
+        largest: np.ndarray,
+        part: np.ndarray,
+        columns: np.ndarray,
+        links: np.ndarray,
+        targets: np.ndarray,
+        flips: tuple[np.ndarray, np.ndarray],
+    ) -> None:
+        """Raise each target's `largest` score to the best of one part of the columns."""
+        if self.needed is not None:
+            links *= self._counts(links, part)
+        products, lengths = links.reshape(len(part), -1), self.lengths[part]
+        by_column = (columns, *self._allowances(part))
+        raise_maxima(*by_column, *flips, targets, *self._noise, products, lengths, largest)
+
+    def mean_shares(self, signs: np.ndarray) -> np.ndarray:
+        """For each arrangement of `signs`, the mean share of all columns, for its best shape."""
+        totals = np.zeros((len(signs), len(self.targets)))
+        for part in self._parts(np.ones(len(self.weighted.columns), dtype=bool)):
+            columns = self._flips.centred(self._beyond_picks(part))
+            totals += np.square(self._flips.correlations(columns, signs)).sum(axis=(0, 1))
+        return totals.max(axis=1) / len(self.columns)
 
 
 def _orthonormal(targets: np.ndarray) -> np.ndarray:
@@ -233,112 +290,3 @@ def _orthonormal(targets: np.ndarray) -> np.ndarray:
     floor = 1e-12 * sizes.max(initial=0)
     scales = (sizes > floor) / np.sqrt(np.maximum(sizes, floor + 1e-300))
     return np.ascontiguousarray(scales[..., None] * (vectors.swapaxes(-1, -2) @ targets))
-
-
-@inlined
-def _score(
-    column: np.ndarray,
-    handicap: float,
-    caution: float,
-    loadings: np.ndarray,
-    given: np.ndarray,
-    target: np.ndarray,
-    leverage: np.ndarray,
-    df: int,
-    work: np.ndarray,
-) -> float:
-    units, own, fitted = len(column), work[0], work[1]
-    for i in range(units):
-        own[i], fitted[i] = column[i], 0.0
-    for pick in range(len(given)):
-        for i in range(units):
-            own[i] -= loadings[pick] * given[pick, i]
-    explained = 0.0
-    for row in range(len(target)):
-        link = 0.0
-        for i in range(units):
-            link += own[i] * target[row, i]
-        for i in range(units):
-            fitted[i] += link * target[row, i]
-        explained += link**2
-    if explained < PERFECT:
-        return 0.0
-    plain = sandwich = 0.0
-    for i in range(units):
-        error, pull = (own[i] - fitted[i]) ** 2, fitted[i] ** 2 / explained
-        plain += error
-        sandwich += pull * error / max(1 - leverage[i] - pull, 0.01)
-    return explained / (explained + handicap * (plain + caution * max(df * sandwich - plain, 0)))
-
-
-@kernel
-def _score_pairs(
-    columns: np.ndarray,
-    handicaps: np.ndarray,
-    cautions: np.ndarray,
-    loadings: np.ndarray,
-    given: np.ndarray,
-    targets: np.ndarray,
-    leverage: np.ndarray,
-    df: int,
-    pairs: np.ndarray,
-) -> np.ndarray:
-    scores, work = np.empty(len(pairs)), np.empty((2, len(leverage)))
-    for place in range(len(pairs)):
-        column, target = pairs[place] // len(targets), targets[pairs[place] % len(targets)]
-        scores[place] = _score(
-            columns[column],
-            handicaps[column],
-            cautions[column],
-            loadings[column],
-            given,
-            target,
-            leverage,
-            df,
-            work,
-        )
-    return scores
-
-
-@kernel
-def _raise_maxima(
-    columns: np.ndarray,
-    handicaps: np.ndarray,
-    cautions: np.ndarray,
-    loadings: np.ndarray,
-    given: np.ndarray,
-    targets: np.ndarray,
-    leverage: np.ndarray,
-    df: int,
-    products: np.ndarray,
-    lengths: np.ndarray,
-    largest: np.ndarray,
-) -> None:
-    count, work = len(targets), np.empty((2, len(leverage)))
-    squares, floors = np.empty(count, np.float32), np.empty(count, np.float32)
-    for a in range(count):
-        floors[a] = largest[a] * (1 - SLACK)
-    for column in range(len(columns)):
-        length, contenders = np.float32(lengths[column]), 0
-        for a in range(count):
-            squares[a] = products[column, a] ** 2
-        for start in range(count, products.shape[1], count):
-            for a in range(count):
-                squares[a] += products[column, start + a] ** 2
-        for a in range(count):
-            contenders += squares[a] > floors[a] * length
-        for a in range(count if contenders else 0):
-            if squares[a] > floors[a] * length:
-                score = _score(
-                    columns[column],
-                    handicaps[column],
-                    cautions[column],
-                    loadings[column],
-                    given,
-                    targets[a],
-                    leverage,
-                    df,
-                    work,
-                )
-                largest[a] = max(largest[a], score)
-                floors[a] = largest[a] * (1 - SLACK)

@@ -39,7 +39,7 @@ class Guard:
 
     level: float  # the accepted chance of selecting anything when nothing matters
     permutations: int
-    flips: bool  # whether they flipped the residuals' signs, as noise went with the target
+    arrangements: str  # what they were: sign flips, if noise went with the target
     p_value: float  # of the strongest feature, allowing for all the others tried
     least_p_value: float  # the smallest that the design allows
     log_threshold: float  # a feature's own log p-value must be below this
@@ -170,7 +170,7 @@ class GuardedSearch:
             guard = Guard(
                 level=self.level,
                 permutations=len(null),
-                flips=self.weighted.flips,
+                arrangements=self.weighted.arrangements,
                 p_value=min(permutation_p_value(best, null) / question.share, 1),
                 least_p_value=least / question.share,
                 log_threshold=log_threshold,

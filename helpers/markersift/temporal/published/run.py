@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
+from markersift.core.f_tests import FTests
 from markersift.core.study import Study
 from markersift.temporal.adjusted import adjust
 from markersift.temporal.options import Options
 from markersift.temporal.published.search import NONE, Search
-from markersift.temporal.published.statistics import FTests
 from markersift.temporal.published.tests import TESTS
 from markersift.temporal.trace import Trace
 

@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 
 from markersift.core.checks import InputError
+from markersift.core.f_tests import FTests, rao_f
 from markersift.temporal.adjusted import Adjusted
 from markersift.temporal.published import kernels
-from markersift.temporal.published.statistics import FTests, rao_f
 
 NO_RANKS = np.empty(0, dtype=np.intp)
 

@@ -13,9 +13,9 @@ from scipy import optimize, sparse, special
 from markersift.core.algebra import orthonormal
 from markersift.core.basis import Basis
 from markersift.core.design import renumber
+from markersift.core.f_tests import FTests
 from markersift.core.timing import BLOCK_CELLS
 from markersift.core.units import share_a_unit
-from markersift.temporal.published.statistics import FTests
 
 FEWEST_TO_MODERATE = 10  # features; fewer give no prior worth having
 MANY = 1e9  # degrees of freedom that are as good as infinite
@@ -37,27 +37,46 @@ class Effects:
     p_value: np.ndarray
 
 
-def _prior(variances: np.ndarray, df: np.ndarray) -> tuple[float, float]:
-    """The variance and df of the prior, from the moments of the variances' logarithms."""
+def _prior(variances: np.ndarray, df: np.ndarray, least_excess: float = 0) -> tuple[float, float]:
+    """The variance and df of the prior, from the moments of the variances' logarithms.
+
+    The true logarithms have a variance of at least `least_excess`.
+    """
     half = df / 2
     floored = np.maximum(variances, 1e-5 * np.median(variances))
     logs = np.log(floored) - special.digamma(half) + np.log(half)
     halves, counts = np.unique(half, return_counts=True)
     excess = logs.var(ddof=1) - np.average(special.polygamma(1, halves), weights=counts)
+    excess = max(excess, least_excess)
     prior_half = MANY
     if excess > 2 / MANY:
         prior_half = optimize.brentq(lambda x: special.polygamma(1, x) - excess, 1e-4, MANY)
     return np.exp(logs.mean() + special.digamma(prior_half) - np.log(prior_half)), 2 * prior_half
 
 
-def moderate(variances: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def moderate(
+    variances: np.ndarray, df: np.ndarray, least_excess: float = 0
+) -> tuple[np.ndarray, np.ndarray]:
     """Variances shrunk towards a prior that is fitted to them, and their new df."""
     known = (variances > 0) & (df > 0)
     if known.sum() < FEWEST_TO_MODERATE:
         return variances, df
-    prior, prior_df = _prior(variances[known], df[known])
+    prior, prior_df = _prior(variances[known], df[known], least_excess)
     total = df + prior_df
     return (df * variances + prior_df * prior) / total, np.minimum(total, df[known].sum())
+
+
+def _moderate_ratios(ratios: np.ndarray, df: float) -> tuple[np.ndarray, np.ndarray]:
+    """Ratios of the sandwich to the plain variance, shrunk only as far as they are alike.
+
+    A ratio has a floor, which narrows its logarithm and so hides real differences between the
+    features. Its variance is that of a chi-square with `df`, and shows them.
+    """
+    known = ratios[ratios > 0]
+    excess = 0.0
+    if len(known):
+        excess = np.log(np.mean(known**2) / np.mean(known) ** 2) - np.log1p(2 / df)
+    return moderate(ratios, np.full(len(ratios), df), excess)
 
 
 def in_common_unit(variances: np.ndarray, df: np.ndarray, *, one_assay: bool) -> np.ndarray:
@@ -134,10 +153,12 @@ def estimate_effects(
     observed: np.ndarray | None = None,
     *,
     one_assay: bool = False,
+    may_borrow: bool = True,
 ) -> Effects:
     """Regress each of `columns`, scaled by `lengths`, on `tested` beside the `basis`.
 
-    Units of one cluster may be correlated. Cells that are not `observed` are left out.
+    Units of one cluster may be correlated. Cells that are not `observed` are left out. Unless
+    the columns `may_borrow`, each keeps its own variance, and only the ratios are moderated.
     """
     tested = basis.residuals(tested)
     solver, directions = np.linalg.pinv(tested.T), orthonormal(tested)
@@ -160,10 +181,10 @@ def estimate_effects(
         robust[part] = np.max([((each @ errors.T) ** 2).sum(axis=0) for each in maps], axis=0)
     left *= left > 1e-20 * lengths**2
     plain = left / np.maximum(df, 1)
-    variance, borrows = plain.copy(), in_common_unit(plain, df, one_assay=one_assay)
+    variance, borrows = plain.copy(), in_common_unit(plain, df, one_assay=one_assay) & may_borrow
     variance[borrows], df[borrows] = moderate(plain[borrows], df[borrows])
     ratio = np.divide(robust, plain, out=np.zeros(count), where=plain > 0)
-    ratio, ratio_dfs = moderate(ratio, np.full(count, ratio_df))
+    ratio, ratio_dfs = _moderate_ratios(ratio, ratio_df)
     variance = np.maximum(variance * np.maximum(ratio, 1), 1e-20 * lengths**2 + 1e-300)
     # A ratio above the usual one rests on fewer units: at worst, those with the most leverage.
     usual = np.maximum(ratio / (np.median(ratio) or 1), 1)
