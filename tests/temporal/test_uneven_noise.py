@@ -98,10 +98,17 @@ def test_a_noise_ratio_of_each_features_own_makes_no_subset(designs, block):
     assert sum(bool(ms.farms(**study, block=block).selected) for study in studies(design, 80)) <= 9
 
 
-def test_the_list_sees_that_a_small_class_has_noise_ratios_of_each_features_own(designs):
-    design = partial(designs.groups, sizes=(4, 30), features=1000, own=0.3)
+@pytest.mark.parametrize(("sizes", "own"), [((4, 30), 0.3), ((3, 12), 0.6), ((4, 10), 0.6)])
+def test_a_noise_ratio_of_each_features_own_fills_no_list(designs, sizes, own):
+    design = partial(designs.groups, sizes=sizes, features=1000, own=own)
     tables = [ms.independence_test(**study) for study in studies(design, 100)]
-    assert sum(table["q_value"].min() < 0.05 for table in tables) <= 15
+    assert sum(table["q_value"].min() < 0.05 for table in tables) <= 8
+
+
+def test_the_sandwich_ratios_of_a_class_of_two_are_not_all_taken_to_be_alike(designs):
+    design = partial(designs.groups, sizes=(2, 12), features=1000, own=0.3)
+    tables = [ms.independence_test(**study) for study in studies(design, 100)]
+    assert sum(table["q_value"].min() < 0.05 for table in tables) <= 20  # 36 if they were
 
 
 def test_quiet_subjects_make_no_signature_for_a_repeated_outcome():

@@ -48,10 +48,15 @@ def _prior(variances: np.ndarray, df: np.ndarray, least_excess: float = 0) -> tu
     halves, counts = np.unique(half, return_counts=True)
     excess = logs.var(ddof=1) - np.average(special.polygamma(1, halves), weights=counts)
     excess = max(excess, least_excess)
-    prior_half = MANY
-    if excess > 2 / MANY:
-        prior_half = optimize.brentq(lambda x: special.polygamma(1, x) - excess, 1e-4, MANY)
+    prior_half = _prior_df(excess) / 2
     return np.exp(logs.mean() + special.digamma(prior_half) - np.log(prior_half)), 2 * prior_half
+
+
+def _prior_df(excess: float) -> float:
+    """The df of a chi-square whose logarithm has the variance `excess`."""
+    if excess <= 2 / MANY:
+        return 2 * MANY
+    return 2 * optimize.brentq(lambda half: special.polygamma(1, half) - excess, 1e-4, MANY)
 
 
 def moderate(
@@ -77,6 +82,44 @@ def _moderate_ratios(ratios: np.ndarray, df: float) -> tuple[np.ndarray, np.ndar
     if len(known):
         excess = np.log(np.mean(known**2) / np.mean(known) ** 2) - np.log1p(2 / df)
     return moderate(ratios, np.full(len(ratios), df), excess)
+
+
+def _most_df(squares: np.ndarray, members: np.ndarray, basis: Basis) -> float:
+    """The most df that a test has, where a class has its own spread in each feature.
+
+    `members` is units x classes, and `squares` holds each feature's squared residuals in them.
+    """
+    count = members.shape[1]
+    if count < 2:
+        return np.inf
+    df, totals = (1 - basis.leverage) @ members, squares.sum(axis=1)
+    # Each class's share in the noise between the classes' means, if all are equally spread.
+    says = (1 - members.mean(axis=0)) / (count - 1)
+    most = np.inf
+    for own in range(count):
+        both_squares = np.column_stack([squares[:, own], totals - squares[:, own]])
+        both_df = np.array([df[own], df.sum() - df[own]])
+        most = min(most, _class_df(both_squares, both_df, says[own]))
+    return most
+
+
+def _class_df(squares: np.ndarray, df: np.ndarray, say: float) -> float:
+    """That bound for one class. `squares` and `df` are of the class, and of all other units.
+
+    A few values may lie close by chance. The other features tell how wide they might have been,
+    but only as far as the ratio of the two variances is alike in all features.
+    """
+    squares = squares[squares.min(axis=1) > 1e-12 * squares.max(axis=1)]
+    if len(squares) < FEWEST_TO_MODERATE or df.min() < 0.5:
+        return np.inf
+    observed = np.log(squares[:, 0] / squares[:, 1]).var(ddof=1)
+    by_chance = special.polygamma(1, df / 2).sum()
+    error = np.sqrt((special.polygamma(3, df / 2).sum() + 2 * by_chance**2) / len(squares))
+    excess = max(observed - by_chance - error, 0)
+    # Satterthwaite's rule, for a feature whose ratio is two standard deviations above the usual.
+    own_part = say * np.exp(2 * np.sqrt(excess))
+    share = own_part / (own_part + 1 - say)
+    return float((df[0] + _prior_df(excess)) / share**2)
 
 
 def in_common_unit(variances: np.ndarray, df: np.ndarray, *, one_assay: bool) -> np.ndarray:
@@ -154,11 +197,13 @@ def estimate_effects(
     *,
     one_assay: bool = False,
     may_borrow: bool = True,
+    classes: np.ndarray | None = None,
 ) -> Effects:
     """Regress each of `columns`, scaled by `lengths`, on `tested` beside the `basis`.
 
     Units of one cluster may be correlated. Cells that are not `observed` are left out. Unless
-    the columns `may_borrow`, each keeps its own variance, and only the ratios are moderated.
+    the columns `may_borrow`, each keeps its own variance, and only the ratios are moderated. The
+    units' `classes`, numbered from 0, may each have their own spread.
     """
     tested = basis.residuals(tested)
     solver, directions = np.linalg.pinv(tested.T), orthonormal(tested)
@@ -166,8 +211,10 @@ def estimate_effects(
     maps, ratio_df = _sandwich(solver[solver.any(axis=1)], whole, clusters)
     complete = (solver**2).sum(axis=1)
     effect, spreads = np.empty((count, len(solver))), np.tile(complete, (count, 1))
-    explained, left, robust = np.empty((3, count))
+    explained, robust = np.empty((2, count))
     df = np.full(count, whole.df, dtype=float)
+    members = np.ones((whole.units, 1)) if classes is None else np.eye(classes.max() + 1)[classes]
+    squares = np.empty((count, members.shape[1]))
     step = max(BLOCK_CELLS // whole.units, 16)
     for start in range(0, count, step):
         part = np.arange(start, min(start + step, count))
@@ -177,8 +224,10 @@ def estimate_effects(
             block[gappy], spreads[part[gappy]], df[part[gappy]] = refit
         errors = whole.residuals(block)
         effect[part], explained[part] = block @ solver.T, ((block @ directions.T) ** 2).sum(axis=1)
-        left[part] = np.einsum("fu,fu->f", errors, errors)
+        squares[part] = errors**2 @ members
         robust[part] = np.max([((each @ errors.T) ** 2).sum(axis=0) for each in maps], axis=0)
+    most_df = _most_df(squares[df == whole.df], members, whole)  # of those without gaps
+    left = squares.sum(axis=1)
     left *= left > 1e-20 * lengths**2
     plain = left / np.maximum(df, 1)
     variance, borrows = plain.copy(), in_common_unit(plain, df, one_assay=one_assay) & may_borrow
@@ -191,13 +240,16 @@ def estimate_effects(
     least = min(1 / (each.power(2).sum(axis=1) ** 2).sum() for each in maps) / 2
     df = np.maximum(df, 1)
     df = np.maximum(1 / (1 / df + usual / ratio_dfs), np.minimum(df, least))
+    df = np.minimum(df, most_df)
     inflation = (spreads / np.where(complete > 0, complete, 1)).max(axis=1)
     statistic = (
         explained * (explained > 1e-20 * lengths**2) / inflation / variance / len(directions)
     )
     log_p = FTests(statistic, np.full(count, len(directions)), df, np.zeros(count)).log_p()
     effect[np.isinf(spreads)] = np.nan
-    return Effects(effect, np.sqrt(variance[:, None] * spreads), df, np.exp(log_p))
+    error = np.sqrt(variance[:, None] * spreads)
+    error[lengths == 0] = 0  # a constant feature
+    return Effects(effect, error, df, np.exp(log_p))
 
 
 def carrier_p_values(carriers: np.ndarray, directions: np.ndarray) -> np.ndarray:

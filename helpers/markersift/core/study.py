@@ -237,8 +237,8 @@ class Study:
         if self.design.replicates is None:
             return []
         return [
-            "Samples with the same block and class share their noise, as replicates do, so the "
-            f"{len(self.X):,} samples count as {self.design.independent_units:,}."
+            "Samples with the same block and class seem to share their noise, as replicates do, so "
+            f"the {len(self.X):,} samples count as {self.design.independent_units:,}."
         ]
 
     def describe_copies(self) -> list[str]:

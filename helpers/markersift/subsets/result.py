@@ -22,7 +22,8 @@ from markersift.subsets.run import LOG_COLUMNS, SearchPath
 
 WITHIN_BLOCKS_NOTE = (
     "Variables were compared within blocks or subjects, by least squares, and the criteria and R2 "
-    "are of that comparison. The coefficients are for a new sample whose block is unknown."
+    "are of that comparison. The coefficients are for a new sample whose block is unknown, and "
+    "may be smaller than those within a block."
 )
 
 
@@ -148,7 +149,8 @@ class SubsetFit(Result):
         notes += self._study.describe_copies()
         if options.guard:
             notes += self._study.describe_replicates()
-        if problem.study.design.within and self._study.outcome.regression != "linear":
+        is_approximate = problem.study.design.within and self._study.outcome.regression != "linear"
+        if is_approximate:
             notes.append(WITHIN_BLOCKS_NOTE)
         if options.guard and problem.candidates.forms is not None:
             measured = [name for name in self.selected if name not in self._products]
@@ -170,7 +172,8 @@ class SubsetFit(Result):
             notes.append("With more columns than rows this criterion overfits. Consider 'ebic'.")
         if self._fitted.separated:
             notes.append("Some samples are perfectly separated, so the coefficients were shrunk.")
-        if self.selected and (ratios := self._study.outcome.ratio):
+        ratios = self._study.outcome.ratio
+        if self.selected and ratios and not is_approximate:
             notes.append(f"The {ratios}s of selected variables are optimistic: too far from 1.")
         return notes
 

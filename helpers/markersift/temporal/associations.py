@@ -118,6 +118,7 @@ def _estimate(weighted: Weighted, step: Step, summary: int, tested: np.ndarray) 
     """The effects on one summary of every form. Only forms of one kind can share a variance."""
     design, forms, observed = weighted.study.design, weighted.forms, _observed(weighted)
     width, parts, places = len(weighted.summaries), [], []
+    classes = renumber(design.unit_target) if weighted.study.outcome.categorical else None
     for kind in dict.fromkeys(forms.kind):
         own = np.flatnonzero(forms.kind == kind)
         # All first forms are of one kind, and a slice spares a copy of them.
@@ -129,6 +130,7 @@ def _estimate(weighted: Weighted, step: Step, summary: int, tested: np.ndarray) 
             basis=step.basis,
             clusters=design.subjects[design.units],
             observed=None if observed is None else observed[own],
+            classes=classes,
             one_assay=weighted.study.recipe.one_assay,
         )
         if not (own[0] or design.repeated or design.within or len(step.given)):

@@ -144,11 +144,14 @@ class Signature(Result):
         else:
             text += f"none is selected. The closest was {self.closest}."
         troubles = {
-            "constant": "features were constant after adjustment",
-            "separated": "tests met separated classes",
-            "failed": "fits failed or did not converge",
+            "constant": ("feature", "had no variation left after adjustment"),
+            "separated": ("test", "met separated classes"),
+            "failed": ("fit", "failed or did not converge"),
         }
-        remarks = [f"{counts[key]:,} {words}." for key, words in troubles.items() if counts[key]]
+        remarks = []
+        for trouble, (noun, what_happened) in troubles.items():
+            if counts[trouble]:
+                remarks.append(f"{wording.counted(counts[trouble], noun)} {what_happened}.")
         return " ".join([text, *remarks, *self.notes])
 
     def __repr__(self) -> str:
