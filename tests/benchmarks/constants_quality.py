@@ -18,6 +18,7 @@ import markersift as ms
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "temporal"))
 import designs as d
+import untidy as u
 
 SEED = 2027
 
@@ -82,12 +83,12 @@ def masked_causes(rng, causes=12, features=300, masking=2):
     return X + masking * rng.normal(size=(500, 4)) @ rng.normal(size=(4, features)), y
 
 
-def panel_on_noise(rng):
-    return bool(ms.panel(**d.groups(rng, features=50)[0]).selected)
+def false_panel(design, rng):
+    return bool(ms.panel(**design(rng)[0]).selected)
 
 
-def panel_on_a_noisy_class(rng):
-    return bool(ms.panel(**d.groups(rng, (15, 45), features=20, ratio=3)[0]).selected)
+def count_of_rows(projection):
+    return len(projection.problem.folds)
 
 
 def empty_panel_on_masked_causes(rng):
@@ -118,8 +119,15 @@ MASKED_ERROR = partial(held_out_error, masked_causes, ms.predictor, 120)
 PANEL_ERROR = partial(
     held_out_error, partial(one_process, markers=40), partial(ms.panel, size=15), 50
 )
+IN_A_CLASS_OF_FOUR = partial(false_pick, partial(d.groups, sizes=(4, 10), features=1000, own=0.6))
+PANEL_ON_NOISE = partial(false_panel, partial(d.groups, features=50))
+PANEL_ON_A_NOISY_CLASS = partial(false_panel, u.noisy_class)
+PANEL_ON_OWN_RATIOS = partial(
+    false_panel, partial(d.groups, sizes=(15, 45), features=1000, own=0.6)
+)
+PANEL_ON_NOISY_SUBJECTS = partial(false_panel, u.noisy_subjects)
 
-# The constant, the value that switches it off, the loss, and the runs.
+# The constant or step, the value that switches it off, the loss, and the runs.
 CONSTANTS = [
     ("temporal.guarded.search.LISTING_SHARE", 1, ONE_MARKER, 4000),
     ("temporal.guarded.search.EVERYONE_SHARE", 1, ONE_CAUSE, 1500),
@@ -132,8 +140,12 @@ CONSTANTS = [
     ("prediction.blend.POWERS_ALONE", 1, PROCESS_ERROR, 60),
     ("prediction.blend.POWERS_IN_RIDGE", 1, MASKED_ERROR, 60),
     ("prediction.projection.PENALTY", 1e-6, PANEL_ERROR, 60),
-    ("prediction.size.LEVEL_WITHOUT_GAIN", 1, panel_on_noise, 100),
-    ("prediction.size.NOISE_POWER", 1, panel_on_a_noisy_class, 1000),
+    ("prediction.size.LEVEL_WITHOUT_GAIN", 1, PANEL_ON_NOISE, 100),
+    ("prediction.size.NOISE_POWER", 1, PANEL_ON_A_NOISY_CLASS, 1000),
+    ("prediction.size._ratio_of_leading", lambda *_: 1, PANEL_ON_OWN_RATIOS, 300),
+    ("prediction.size._effective_units", count_of_rows, PANEL_ON_NOISY_SUBJECTS, 1000),
+    ("temporal.guarded.flips.Flips.centred", lambda _, columns: columns, IN_A_CLASS_OF_FOUR, 600),
+    ("subsets.guard.SET_POWER", 0, partial(false_subset, d.pairs), 1200),
     ("prediction.size.DOUBLING_GAIN", 1e9, empty_panel_on_masked_causes, 200),
     ("prediction.size.LEAST_TOLERANCE", 0, size_for_two_causes, 200),
     ("prediction.size.MOST_DEALS", 1, range_of_sizes, 40),

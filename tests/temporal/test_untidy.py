@@ -385,7 +385,7 @@ def test_a_rival_without_features_is_the_baseline_beside_a_skewed_forced_column(
     assert np.corrcoef(ours, theirs)[0, 1] > 0.99
 
 
-@pytest.mark.parametrize(("p_value", "is_empty"), [(0.2, False), (0.3, True)])
+@pytest.mark.parametrize(("p_value", "is_empty"), [(0.3, False), (0.4, True)])
 def test_no_gain_makes_up_for_a_test_that_chance_often_beats(monkeypatch, p_value, is_empty):
     found = SimpleNamespace(p_value=p_value, least_p_value=0.005)
     monkeypatch.setattr("markersift.prediction.size.chance_test", lambda *_: found)
@@ -411,14 +411,19 @@ def test_a_class_of_two_lists_nothing_of_skewed_noise(others):
     assert share_of_runs(design, "list", lambda got, _: bool(got), 60) <= 0.05
 
 
-def test_the_list_finds_the_marker_of_a_tiny_class_unless_skew_could_mimic_it(designs):
-    among_normal = partial(designs.groups, sizes=(3, 9), shifted=1, shift=8)
-    assert share_of_runs(among_normal, "list", lambda got, true: true <= got, 20) >= 0.8
-    X = np.exp(0.7 * np.random.default_rng(0).normal(size=(6, 300)))
-    X[:3, 0] += 12
-    assert ms.independence_test(X, np.arange(6) < 3)["p_value"][0] < 0.01  # equal classes
+def test_the_list_finds_the_marker_of_a_class_of_three_among_normal_features(designs):
+    design = partial(designs.groups, sizes=(3, 9), shifted=1, shift=8)
+    assert share_of_runs(design, "list", lambda got, true: true <= got, 20) >= 0.8
 
 
 def test_farms_finds_the_marker_of_a_class_of_three_among_normal_features(designs):
     design = partial(designs.groups, sizes=(3, 9), shifted=1, shift=8)
     assert share_of_runs(design, "farms", lambda got, true: true <= got, 20) >= 0.8
+
+
+def test_an_extreme_value_that_the_loader_logged_is_called_a_log_value(untidy, tmp_path):
+    study, _ = untidy.dropped_point(np.random.default_rng(0), features=60, factor=5)
+    table = pd.DataFrame(2 ** study["X"]).add_prefix("P").assign(status=study["y"])
+    table.to_csv(tmp_path / "study.csv", index=False)
+    loaded = ms.data.load_study(tmp_path / "study.csv", target="status", scale="intensities")
+    assert "P0 has the extreme log value" in ms.ses(loaded).summary()

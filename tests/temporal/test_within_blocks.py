@@ -56,3 +56,12 @@ def test_a_noisy_small_class_at_a_few_sites_is_not_taken_for_replicates(designs)
         return as_study(**study, block=np.arange(48) % 4).design.replicates is not None
 
     assert sum(map(has_replicates, range(30))) <= 1
+
+
+def test_what_only_tells_sites_apart_makes_no_panel(untidy):
+    def has_members(seed):
+        study, _ = untidy.reversed_by_site(np.random.default_rng(seed), size=20)
+        study["X"][:, 0] -= 1.5 * (study["y"] == "case")
+        return bool(ms.panel(**study).selected)
+
+    assert sum(map(has_members, range(80))) <= 8

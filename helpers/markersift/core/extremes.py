@@ -45,17 +45,24 @@ def extreme_values(study: Study, features: Iterable[Any]) -> pd.DataFrame:
     return table.sort_values("excess", ascending=False, ignore_index=True)
 
 
-def describe_values(extremes: pd.DataFrame) -> list[str]:
+def describe_values(study: Study, extremes: pd.DataFrame) -> list[str]:
     """A sentence for each of the first rows of `extreme_values`."""
     sentences = []
     for row in extremes.head(MOST_NAMED).itertuples():
         bound = "at most" if row.value > row.limit else "at least"
+        value = "extreme log value" if _is_logged(study, row.feature) else "extreme value"
         sentences.append(
-            f"{row.feature} has the extreme value {significant(row.value)} in sample {row.sample}, "
+            f"{row.feature} has the {value} {significant(row.value)} in sample {row.sample}, "
             f"where {significant(row.typical)} is typical; "
             f"it counts as {bound} {significant(row.limit)}."
         )
     return sentences
+
+
+def _is_logged(study: Study, name: Any) -> bool:
+    """Whether the loader logged this column, so that the file shows another number."""
+    was_prepared = name not in study.forced or name in study.recipe.prepared
+    return was_prepared and study.recipe.scale != "as-given"
 
 
 def describe_targets(study: Study) -> list[str]:
@@ -79,4 +86,4 @@ def describe_targets(study: Study) -> list[str]:
 def describe_extremes(study: Study, features: Iterable[Any]) -> list[str]:
     """What a result should say of extreme values in its target, and in the features it names."""
     rest = without_extreme_targets(study)
-    return describe_targets(study) + describe_values(extreme_values(rest, features))
+    return describe_targets(study) + describe_values(rest, extreme_values(rest, features))

@@ -64,4 +64,4 @@ def _record_features(study: Study, record: Preparation) -> None:
         if study.recipe.one_assay:  # some of its thousands of features are always far out
             return
         extremes = extremes[extremes["excess"] > GROSS_EXCESS]
-    record.cautions += describe_values(extremes)
+    record.cautions += describe_values(study, extremes)

@@ -27,7 +27,9 @@ FLOOR_MARGIN, BEND_TOLERANCES = 0.5, 3
 # Out-of-fold gains alone often pass noise, so a permutation test must agree. Its p-value may be
 # LEVEL_WITHOUT_GAIN, twice that for each DOUBLING_GAIN useless terms' worth that the predictor
 # gains, and at most HIGHEST_LEVEL. About 6% of simulated studies without a signal pass.
-LEVEL_WITHOUT_GAIN, DOUBLING_GAIN, HIGHEST_LEVEL = 0.025, 4, 0.25
+LEVEL_WITHOUT_GAIN, DOUBLING_GAIN, HIGHEST_LEVEL = 0.025, 4, 1 / 3
+# Where features are compared within blocks, a gain may come from the blocks' differences alone.
+HIGHEST_LEVEL_WITHIN_BLOCKS = 0.05
 NOISE_POWER = 2  # unequal noise raises what a useless term gains, and that gain's spread as much
 PERMUTATIONS = 199
 
@@ -40,7 +42,7 @@ def automatic_size(first: Projection, seed: int) -> int:
     chance = chance_test(study, options, PERMUTATIONS)
     # A handful of samples cannot reach a small p-value, and the smallest possible must do.
     p_value = chance.p_value if chance.p_value > chance.least_p_value else 0
-    if p_value > HIGHEST_LEVEL:
+    if p_value > (HIGHEST_LEVEL_WITHIN_BLOCKS if study.design.within else HIGHEST_LEVEL):
         return 0
 
     curves, errors = _deals(first, np.random.default_rng([seed, 1]))
@@ -80,13 +82,17 @@ def _unequal_noise(projection: Projection) -> float:
     pull = squares / squares[problem.is_sound].mean()
     noise = np.einsum("cu,cu->u", problem.columns, problem.columns) * problem.is_sound
     of_average = noise @ pull / (noise.sum() + 1e-20)
+    return float(max(of_average, _ratio_of_leading(projection, target, pull), 1))
 
+
+def _ratio_of_leading(projection: Projection, target: np.ndarray, pull: np.ndarray) -> float:
+    """That ratio, averaged over the columns by how much the predictor leans on each."""
+    problem = projection.problem
     reliance = np.square(projection.predictor.coefficients[-1]).sum(axis=0)
     leading = np.argsort(reliance)[-MOST_JUDGED:]
     errors = residuals(problem.columns[leading] * problem.is_sound, orthonormal(target))
     ratios = errors**2 @ pull / (np.sum(errors**2, axis=1) + 1e-20)
-    of_leading = np.average(ratios, weights=reliance[leading] + 1e-30)
-    return float(max(of_average, of_leading, 1))
+    return float(np.average(ratios, weights=reliance[leading] + 1e-30))
 
 
 def _deals(first: Projection, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -81,11 +81,13 @@ def describe(problem: SubsetProblem, model: Subset, gamma: float) -> dict[str, f
     block_means = n - problem.observations  # which are conditioned on
     parameters = rank - block_means + EXTRA_PARAMETERS.get(kind, 0)
     bic = misfit + parameters * math.log(problem.observations)
+    ebic = bic + 2 * gamma * float(log_choose(problem.count, len(model)))
+    adjusted_r2 = 1 - (1 - r2) * (n - 1) / max(n - rank, 1)
     return {
         "aic": misfit + 2 * parameters,
         "bic": bic,
-        "ebic": bic + 2 * gamma * float(log_choose(problem.count, len(model))),
+        "ebic": ebic,
         "deviance": deviance,
         "r2": r2,
-        "adj_r2": 1 - (1 - r2) * (n - 1) / max(n - rank, 1),
+        "adj_r2": adjusted_r2,
     }

@@ -12,7 +12,6 @@ from markersift.core.checks import InputError, find_names
 from markersift.core.defaults import least_p_under_skew, without_extreme_targets
 from markersift.core.design import renumber
 from markersift.core.extremes import describe_targets
-from markersift.core.forms import MEASURED
 from markersift.core.moderation import Effects, carrier_p_values, estimate_effects
 from markersift.core.study import Study
 from markersift.core.tails import normal_score
@@ -26,7 +25,6 @@ from markersift.temporal.published.search import each_given
 NEARLY = 0.5  # of the best summary's -log p: a broader summary with this much is shown instead
 LIST_LEVEL_SHARE = 0.8  # of a course's test goes to its level, so that shapes cannot drown that
 CALM_SHARE = 0.6  # of a test goes to the second form, since a signal in the tail alone is rarer
-SKEWED_TABLE = 0.4  # the median feature's skewness, above which a tiny class misleads a t test
 # A column of the sheet explains a feature away if it takes p from below CLEAR to above LOST.
 CLEAR, LOST = 0.005, 0.05
 MOST_CATEGORIES = 12  # a text column with more is an id or a note
@@ -178,25 +176,6 @@ def _summary_weights(summaries: list[str]) -> np.ndarray:
     return np.where(is_level, LIST_LEVEL_SHARE, (1 - LIST_LEVEL_SHARE) / (len(summaries) - 1))
 
 
-def _least_p_values(weighted: Weighted) -> np.ndarray | float:
-    """For each form, the smallest p-value that it can support where a class is tiny.
-
-    So few samples may hide one feature's skew, so in a skewed table every form is taken for skewed.
-    """
-    from scipy import stats
-
-    study = weighted.study
-    least = least_p_under_skew(study)
-    if not least:
-        return 0.0
-    varying = study.values[:, np.ptp(study.values, axis=0) > 0]
-    sizes = np.unique(study.design.unit_target, return_counts=True)[1]
-    skew_cancels = sizes.min() == sizes.max()
-    if varying.size and not skew_cancels and abs(np.median(stats.skew(varying))) > SKEWED_TABLE:
-        return least
-    return np.where(weighted.forms.kind == MEASURED, 0, least)
-
-
 def moderated_tests(study: Study, options: Options, given: np.ndarray) -> pd.DataFrame:
     """Each feature's strongest effect, and its p-value over all its forms and summaries."""
     weighted = weigh(study.without_copies(), options)
@@ -207,7 +186,8 @@ def moderated_tests(study: Study, options: Options, given: np.ndarray) -> pd.Dat
     p_values = np.array([effects.p_value for effects in each])  # summaries x forms
     by_form = _simes(p_values, _summary_weights(list(by_summary)))
     features = np.arange(len(study.features))
-    by_form = np.maximum(by_form, _least_p_values(weighted))
+    second_forms = slice(len(features), None)
+    by_form[second_forms] = by_form[second_forms].clip(min=least_p_under_skew(weighted.study))
     both_forms = by_form[[features, weighted.forms.calmest]]
     p_value = _simes(both_forms, np.array([1 - CALM_SHARE, CALM_SHARE])).clip(max=1)
 

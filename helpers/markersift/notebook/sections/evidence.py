@@ -190,8 +190,10 @@ def describe_signature(study: Study, result: Signature) -> str:
             f"None is strong enough for a signature; {label(study, result.closest)} came closest."
         )
     others = {name for members in result.equivalents.values() for name in members[1:]}
-    beside = f", with {wording.counted(len(others), 'equivalent feature')}" * bool(others)
-    return f"The signature is {picks}{beside}."
+    if not others:
+        return f"The signature is {picks}."
+    equivalents = wording.counted(len(others), "equivalent feature")
+    return f"The signature is {picks}, with {equivalents}."
 
 
 def conclude(
@@ -208,9 +210,10 @@ def conclude(
     count = int((associated["q_value"] <= signature.FDR).sum())
     some = "No feature is" if count == 0 else wording.counted(count, "feature is", "features are")
     adjusted = wording.listed(adjustments(study))
+    allowing = f", allowing for {adjusted}" if adjusted else ""
     sentences = [
         f"{some} associated with {study.outcome.name} at a false discovery rate of "
-        f"{signature.FDR:.0%}{f', allowing for {adjusted}' * bool(adjusted)}.",
+        f"{signature.FDR:.0%}{allowing}.",
         describe_signature(study, result),
         *([earliest.sentence] if earliest and earliest.earliest is not None else []),
     ]
@@ -230,9 +233,9 @@ def conclude(
     report.finding(" ".join(sentences + result.notes), **summary)
     report.at_a_glance(size=size(study), figure="trajectories", checks=checks)
     splits = _splits(study)
-    folds = f"{len(comparison.held_out) // splits} folds" + f", dealt {splits} times," * (
-        splits > 1
-    )
+    folds = f"{len(comparison.held_out) // splits} folds"
+    if splits > 1:
+        folds += f", dealt {splits} times,"
     report.methods(
         f"{signature.methods(study, result)} The test of all features together used "
         f"{len(tested.permuted)} {tested.arrangements}. Prediction was assessed in "

@@ -115,6 +115,7 @@ def permutation_verdict(
         chance = Chance(p_value, least, name, gain, null, arrangements="permutations")
     else:
         chance = chance_test(study, checked, permutations)
+    beats_baseline = bool(gain > 0 if refit else table["predicts"].iloc[-1])
     return PermutationTest(
         **vars(chance),
         method=comparison.labels[table.index[-1]],
@@ -122,7 +123,6 @@ def permutation_verdict(
         estimate=table["estimate"].iloc[-1],
         baseline=table["estimate"].iloc[0],
         gain=gain,
-        predicts=chance.p_value <= LEVEL
-        and bool(gain > 0 if refit else table["predicts"].iloc[-1]),
+        predicts=chance.p_value <= LEVEL and beats_baseline,
         selects=bool(table["features"].iloc[-1]),
     )
