@@ -111,6 +111,14 @@ def test_the_sandwich_ratios_of_a_class_of_two_are_not_all_taken_to_be_alike(des
     assert sum(table["q_value"].min() < 0.05 for table in tables) <= 20  # 36 if they were
 
 
+def test_a_few_features_at_a_floor_in_one_class_cost_the_others_little_power(designs):
+    study, true = designs.groups(np.random.default_rng(0), (6, 20), features=1000, shifted=50)
+    before = ms.independence_test(**study)["p_value"][sorted(true)]
+    study["X"][:6, 1::20] *= 0.001
+    after = ms.independence_test(**study)["p_value"][sorted(true)]
+    assert np.median(np.log(after) / np.log(before)) > 0.8
+
+
 def test_quiet_subjects_make_no_signature_for_a_repeated_outcome():
     def design(rng):
         subject, time = np.divmod(np.arange(180), 3)

@@ -23,6 +23,8 @@ MANY = 1e9  # degrees of freedom that are as good as infinite
 # assay, a table borrows only if it is wider than clinical tables are; or if it is fairly wide, and
 # has so few degrees of freedom that a feature's own variance says little.
 WIDER_THAN_CLINICAL, FAIRLY_WIDE, FEW_DF = 200, 30, 10
+QUARTILES = np.array([0.25, 0.75])
+QUARTILE_EFFICIENCY = 0.37  # of a spread that is judged by them, against the standard deviation
 APART_LEVEL = 0.01  # the chance of taking any feature of one assay for one in another unit
 APART_SPREADS = 6  # a log variance so many robust SDs from the median takes no part in the prior
 
@@ -112,14 +114,20 @@ def _class_df(squares: np.ndarray, df: np.ndarray, say: float) -> float:
     squares = squares[squares.min(axis=1) > 1e-12 * squares.max(axis=1)]
     if len(squares) < FEWEST_TO_MODERATE or df.min() < 0.5:
         return np.inf
-    observed = np.log(squares[:, 0] / squares[:, 1]).var(ddof=1)
-    by_chance = special.polygamma(1, df / 2).sum()
-    error = np.sqrt((special.polygamma(3, df / 2).sum() + 2 * by_chance**2) / len(squares))
+    # Quartiles, since a class that lies at the floor of an assay gives some features a vast ratio.
+    observed = _variance_from(np.quantile(np.log(squares[:, 0] / squares[:, 1]), QUARTILES))
+    by_chance = _variance_from(np.log(special.fdtri(df[0], df[1], QUARTILES)))
+    error = by_chance * np.sqrt(2 / (QUARTILE_EFFICIENCY * len(squares)))
     excess = max(observed - by_chance - error, 0)
     # Satterthwaite's rule, for a feature whose ratio is two standard deviations above the usual.
     own_part = say * np.exp(2 * np.sqrt(excess))
     share = own_part / (own_part + 1 - say)
     return float((df[0] + _prior_df(excess)) / share**2)
+
+
+def _variance_from(quartiles: np.ndarray) -> float:
+    """The variance of a normal distribution with these quartiles."""
+    return float(np.ptp(quartiles) / np.ptp(special.ndtri(QUARTILES))) ** 2
 
 
 def in_common_unit(variances: np.ndarray, df: np.ndarray, *, one_assay: bool) -> np.ndarray:
