@@ -172,8 +172,9 @@ class Study:
     def scenario(self) -> str:
         """The paper's name for this kind of study."""
         static = self.outcome.categorical or self.design.by_subject
+        target = "static" if static else "temporal"
         rows = "longitudinal" if self.design.repeated else "distinct"
-        return f"{'static' if static else 'temporal'}-{rows}"
+        return f"{target}-{rows}"
 
     @property
     def unit_labels(self) -> pd.Index:

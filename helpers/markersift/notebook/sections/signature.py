@@ -177,14 +177,14 @@ def signature(report: Report, study: Study, result: Signature, options: dict) ->
         report.text(published)
         return None
     both = {"this analysis": result, "with the paper's settings": published}
-    rows = {
-        name: {
+    rows = {}
+    for name, each in both.items():
+        count = each.n_signatures if each.selected else 0
+        rows[name] = {
             "guard": each.settings["guard"],
             "selected": [label(study, pick) for pick in each.selected] or "nothing",
-            "equivalent signatures": f"{each.n_signatures if each.selected else 0:,}",
+            "equivalent signatures": f"{count:,}",
         }
-        for name, each in both.items()
-    }
     caption = "Beside the published method, which makes no allowance for the number of features."
     report.table(
         "signatures", pd.DataFrame.from_dict(rows, orient="index").rename_axis("analysis"), caption

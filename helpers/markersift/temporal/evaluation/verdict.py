@@ -116,13 +116,14 @@ def permutation_verdict(
     else:
         chance = chance_test(study, checked, permutations)
     beats_baseline = bool(gain > 0 if refit else table["predicts"].iloc[-1])
+    of_baseline, of_method = table.iloc[0], table.iloc[-1]
     return PermutationTest(
         **vars(chance),
-        method=comparison.labels[table.index[-1]],
+        method=comparison.labels[of_method.name],
         metric=comparison.metric,
-        estimate=table["estimate"].iloc[-1],
-        baseline=table["estimate"].iloc[0],
+        estimate=of_method["estimate"],
+        baseline=of_baseline["estimate"],
         gain=gain,
         predicts=chance.p_value <= LEVEL and beats_baseline,
-        selects=bool(table["features"].iloc[-1]),
+        selects=bool(of_method["features"]),
     )
