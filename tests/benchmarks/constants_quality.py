@@ -15,6 +15,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import markersift as ms
+from markersift.core.moderation import moderate
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "temporal"))
 import designs as d
@@ -30,6 +31,14 @@ def false_pick(design, rng):
 
 def false_subset(design, rng):
     return bool(ms.farms(**design(rng)[0]).selected)
+
+
+def false_list(design, rng):
+    return ms.independence_test(**design(rng)[0])["q_value"].min() < 0.05
+
+
+def as_chi_squares(ratios, df):
+    return moderate(ratios, np.full(len(ratios), df))
 
 
 def missed(design, rng):
@@ -119,12 +128,14 @@ MASKED_ERROR = partial(held_out_error, masked_causes, ms.predictor, 120)
 PANEL_ERROR = partial(
     held_out_error, partial(one_process, markers=40), partial(ms.panel, size=15), 50
 )
-IN_A_CLASS_OF_FOUR = partial(false_pick, partial(d.groups, sizes=(4, 10), features=1000, own=0.6))
+IN_A_CLASS_OF_FOUR = partial(false_pick, partial(d.groups, sizes=(4, 30), features=1000, own=0.6))
 PANEL_ON_NOISE = partial(false_panel, partial(d.groups, features=50))
 PANEL_ON_A_NOISY_CLASS = partial(false_panel, u.noisy_class)
 PANEL_ON_OWN_RATIOS = partial(
     false_panel, partial(d.groups, sizes=(15, 45), features=1000, own=0.6)
 )
+LIST_FOR_TWO_CASES = partial(false_list, partial(d.groups, sizes=(2, 12), features=1000, own=0.3))
+PANEL_ON_FOUR_CASES = partial(false_panel, partial(d.groups, sizes=(4, 30), features=1000, own=0.6))
 PANEL_ON_NOISY_SUBJECTS = partial(false_panel, u.noisy_subjects)
 
 # The constant or step, the value that switches it off, the loss, and the runs.
@@ -143,6 +154,9 @@ CONSTANTS = [
     ("prediction.size.LEVEL_WITHOUT_GAIN", 1, PANEL_ON_NOISE, 100),
     ("prediction.size.NOISE_POWER", 1, PANEL_ON_A_NOISY_CLASS, 1000),
     ("prediction.size._ratio_of_leading", lambda *_: 1, PANEL_ON_OWN_RATIOS, 300),
+    ("prediction.size._own_spread", lambda *_: 1, PANEL_ON_FOUR_CASES, 400),
+    ("prediction.size.LEADING_POWER", 1, PANEL_ON_OWN_RATIOS, 800),
+    ("core.moderation._moderate_ratios", as_chi_squares, LIST_FOR_TWO_CASES, 1500),
     ("prediction.size._effective_units", count_of_rows, PANEL_ON_NOISY_SUBJECTS, 1000),
     ("temporal.guarded.flips.Flips.centred", lambda _, columns: columns, IN_A_CLASS_OF_FOUR, 600),
     ("subsets.guard.SET_POWER", 0, partial(false_subset, d.pairs), 1200),

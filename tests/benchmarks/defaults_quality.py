@@ -60,6 +60,10 @@ DESIGNS = {
     "A ratio of each feature's own, 12 + 12": partial(
         d.groups, sizes=(12, 12), features=1000, own=0.6
     ),
+    "The same in 3 + 12": partial(d.groups, sizes=(3, 12), features=1000, own=0.6),
+    "In 5 + 40": partial(d.groups, sizes=(5, 40), features=1000, own=0.6),
+    "Milder, in 2 + 12": partial(d.groups, sizes=(2, 12), features=1000, own=0.3),
+    "One feature in twenty four times as spread, 3 + 12": d.some_spread_out,
     "Matched sets with noisier cases": u.matched_sets,
     "Survival, a noisy site with longer follow-up": u.noisy_site,
     "The same with five features": partial(u.noisy_site, features=5),
@@ -82,6 +86,7 @@ NOISE = {
     "A noisy small class": u.noisy_class,
     "The same in 1,000 features": partial(u.noisy_class, features=1000),
     "A ratio of each feature's own": partial(d.groups, sizes=(12, 12), features=1000, own=0.6),
+    "The same in 5 + 40": partial(d.groups, sizes=(5, 40), features=1000, own=0.6),
     "Three noisy subjects of 14": u.noisy_subjects,
 }
 

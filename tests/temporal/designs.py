@@ -22,6 +22,13 @@ def groups(rng, sizes=(30, 30), features=200, shifted=0, shift=1.8, ratio=1, own
     return {"X": X, "y": np.where(first, "case", "control")}, set(true)
 
 
+def some_spread_out(rng, sizes=(3, 12), features=1000, share=0.05, ratio=4):
+    """A `share` of the features are `ratio` times as spread in the first group, as in tumours."""
+    study, true = groups(rng, sizes, features)
+    study["X"][: sizes[0], rng.random(features) < share] *= ratio
+    return study, true
+
+
 def skewed_groups(rng, **design):
     study, true = groups(rng, **design)
     return study | {"X": np.exp(study["X"])}, true

@@ -98,27 +98,6 @@ def test_a_noise_ratio_of_each_features_own_makes_no_subset(designs, block):
     assert sum(bool(ms.farms(**study, block=block).selected) for study in studies(design, 80)) <= 9
 
 
-@pytest.mark.parametrize(("sizes", "own"), [((4, 30), 0.3), ((3, 12), 0.6), ((4, 10), 0.6)])
-def test_a_noise_ratio_of_each_features_own_fills_no_list(designs, sizes, own):
-    design = partial(designs.groups, sizes=sizes, features=1000, own=own)
-    tables = [ms.independence_test(**study) for study in studies(design, 100)]
-    assert sum(table["q_value"].min() < 0.05 for table in tables) <= 8
-
-
-def test_the_sandwich_ratios_of_a_class_of_two_are_not_all_taken_to_be_alike(designs):
-    design = partial(designs.groups, sizes=(2, 12), features=1000, own=0.3)
-    tables = [ms.independence_test(**study) for study in studies(design, 100)]
-    assert sum(table["q_value"].min() < 0.05 for table in tables) <= 20  # 36 if they were
-
-
-def test_a_few_features_at_a_floor_in_one_class_cost_the_others_little_power(designs):
-    study, true = designs.groups(np.random.default_rng(0), (6, 20), features=1000, shifted=50)
-    before = ms.independence_test(**study)["p_value"][sorted(true)]
-    study["X"][:6, 1::20] *= 0.001
-    after = ms.independence_test(**study)["p_value"][sorted(true)]
-    assert np.median(np.log(after) / np.log(before)) > 0.8
-
-
 def test_quiet_subjects_make_no_signature_for_a_repeated_outcome():
     def design(rng):
         subject, time = np.divmod(np.arange(180), 3)

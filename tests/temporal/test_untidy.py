@@ -387,7 +387,7 @@ def test_a_rival_without_features_is_the_baseline_beside_a_skewed_forced_column(
 
 @pytest.mark.parametrize(("p_value", "is_empty"), [(0.3, False), (0.4, True)])
 def test_no_gain_makes_up_for_a_test_that_chance_often_beats(monkeypatch, p_value, is_empty):
-    found = SimpleNamespace(p_value=p_value, least_p_value=0.005)
+    found = SimpleNamespace(p_value=p_value, least_p_value=0.005, ratio_variance=0)
     monkeypatch.setattr("markersift.prediction.size.chance_test", lambda *_: found)
     X = np.random.default_rng(0).normal(size=(60, 5))
     assert (not ms.panel(X, X[:, 0] + 0.5 * X[::-1, 1]).selected) == is_empty

@@ -14,6 +14,7 @@ from markersift.core.algebra import orthonormal
 from markersift.core.basis import Basis
 from markersift.core.design import renumber
 from markersift.core.f_tests import FTests
+from markersift.core.spreads import Spreads, class_squares
 from markersift.core.timing import BLOCK_CELLS
 from markersift.core.units import share_a_unit
 
@@ -23,10 +24,9 @@ MANY = 1e9  # degrees of freedom that are as good as infinite
 # assay, a table borrows only if it is wider than clinical tables are; or if it is fairly wide, and
 # has so few degrees of freedom that a feature's own variance says little.
 WIDER_THAN_CLINICAL, FAIRLY_WIDE, FEW_DF = 200, 30, 10
-QUARTILES = np.array([0.25, 0.75])
-QUARTILE_EFFICIENCY = 0.37  # of a spread that is judged by them, against the standard deviation
 APART_LEVEL = 0.01  # the chance of taking any feature of one assay for one in another unit
 APART_SPREADS = 6  # a log variance so many robust SDs from the median takes no part in the prior
+DOUBTED_LEVEL = 0.2  # a higher p-value makes no finding, and is spared a second, slower test
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,50 +84,6 @@ def _moderate_ratios(ratios: np.ndarray, df: float) -> tuple[np.ndarray, np.ndar
     if len(known):
         excess = np.log(np.mean(known**2) / np.mean(known) ** 2) - np.log1p(2 / df)
     return moderate(ratios, np.full(len(ratios), df), excess)
-
-
-def _most_df(squares: np.ndarray, members: np.ndarray, basis: Basis) -> float:
-    """The most df that a test has, where a class has its own spread in each feature.
-
-    `members` is units x classes, and `squares` holds each feature's squared residuals in them.
-    """
-    count = members.shape[1]
-    if count < 2:
-        return np.inf
-    df, totals = (1 - basis.leverage) @ members, squares.sum(axis=1)
-    # Each class's share in the noise between the classes' means, if all are equally spread.
-    says = (1 - members.mean(axis=0)) / (count - 1)
-    most = np.inf
-    for own in range(count):
-        both_squares = np.column_stack([squares[:, own], totals - squares[:, own]])
-        both_df = np.array([df[own], df.sum() - df[own]])
-        most = min(most, _class_df(both_squares, both_df, says[own]))
-    return most
-
-
-def _class_df(squares: np.ndarray, df: np.ndarray, say: float) -> float:
-    """That bound for one class. `squares` and `df` are of the class, and of all other units.
-
-    A few values may lie close by chance. The other features tell how wide they might have been,
-    but only as far as the ratio of the two variances is alike in all features.
-    """
-    squares = squares[squares.min(axis=1) > 1e-12 * squares.max(axis=1)]
-    if len(squares) < FEWEST_TO_MODERATE or df.min() < 0.5:
-        return np.inf
-    # Quartiles, since a class that lies at the floor of an assay gives some features a vast ratio.
-    observed = _variance_from(np.quantile(np.log(squares[:, 0] / squares[:, 1]), QUARTILES))
-    by_chance = _variance_from(np.log(special.fdtri(df[0], df[1], QUARTILES)))
-    error = by_chance * np.sqrt(2 / (QUARTILE_EFFICIENCY * len(squares)))
-    excess = max(observed - by_chance - error, 0)
-    # Satterthwaite's rule, for a feature whose ratio is two standard deviations above the usual.
-    own_part = say * np.exp(2 * np.sqrt(excess))
-    share = own_part / (own_part + 1 - say)
-    return float((df[0] + _prior_df(excess)) / share**2)
-
-
-def _variance_from(quartiles: np.ndarray) -> float:
-    """The variance of a normal distribution with these quartiles."""
-    return float(np.ptp(quartiles) / np.ptp(special.ndtri(QUARTILES))) ** 2
 
 
 def in_common_unit(variances: np.ndarray, df: np.ndarray, *, one_assay: bool) -> np.ndarray:
@@ -195,6 +151,67 @@ def _fit_observed(
     return filled, np.where(lost, np.inf, spreads), observed.sum(axis=1) - used_df
 
 
+@dataclass(frozen=True, eq=False)
+class _Fits:
+    """The least-squares fit of each feature, which has a row in each array."""
+
+    effect: np.ndarray
+    unit_variances: np.ndarray  # of the effects, for noise of variance 1
+    links: np.ndarray  # with the tested directions
+    squares: np.ndarray  # of the residuals, in each class
+    robust: np.ndarray  # the sandwich's variance of the noise
+    df: np.ndarray
+
+
+def _fit(
+    columns: np.ndarray,
+    lengths: np.ndarray,
+    observed: np.ndarray | None,
+    solver: np.ndarray,
+    directions: np.ndarray,
+    basis: Basis,
+    maps: list[sparse.csr_array],
+    classes: np.ndarray,
+) -> _Fits:
+    """Fit the columns, a block at a time. The `basis` includes the tested `directions`."""
+    count = len(columns)
+    fits = _Fits(
+        effect=np.empty((count, len(solver))),
+        unit_variances=np.tile(np.square(solver).sum(axis=1), (count, 1)),
+        links=np.empty((count, len(directions))),
+        squares=np.empty((count, classes.max() + 1)),
+        robust=np.empty(count),
+        df=np.full(count, basis.df, dtype=float),
+    )
+    step = max(BLOCK_CELLS // basis.units, 16)
+    for start in range(0, count, step):
+        part = np.arange(start, min(start + step, count))
+        block = columns[part] * lengths[part, None]
+        if observed is not None and (gappy := ~observed[part].all(axis=1)).any():
+            rows = part[gappy]
+            refit = _fit_observed(block[gappy], observed[rows], basis, solver)
+            block[gappy], fits.unit_variances[rows], fits.df[rows] = refit
+        errors = basis.residuals(block)
+        fits.effect[part] = block @ solver.T
+        fits.links[part] = block @ directions.T
+        fits.squares[part] = class_squares(errors, classes)
+        by_direction = [np.square(each @ errors.T).sum(axis=0) for each in maps]
+        fits.robust[part] = np.max(by_direction, axis=0)
+    return fits
+
+
+def _with_sandwich(
+    ratio: np.ndarray, ratio_df: float, df: np.ndarray, maps: list[sparse.csr_array]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The factor by which the sandwich's `ratio` raises each variance, and the df that are left."""
+    ratio, ratio_dfs = _moderate_ratios(ratio, ratio_df)
+    # A ratio above the usual one rests on fewer units: at worst, those with the most leverage.
+    usual = np.maximum(ratio / (np.median(ratio) or 1), 1)
+    least = min(1 / (each.power(2).sum(axis=1) ** 2).sum() for each in maps) / 2
+    df = np.maximum(1 / (1 / df + usual / ratio_dfs), np.minimum(df, least))
+    return np.maximum(ratio, 1), df
+
+
 def estimate_effects(
     columns: np.ndarray,
     lengths: np.ndarray,
@@ -206,58 +223,69 @@ def estimate_effects(
     one_assay: bool = False,
     may_borrow: bool = True,
     classes: np.ndarray | None = None,
+    is_measure: np.ndarray | None = None,
 ) -> Effects:
     """Regress each of `columns`, scaled by `lengths`, on `tested` beside the `basis`.
 
     Units of one cluster may be correlated. Cells that are not `observed` are left out. Unless
     the columns `may_borrow`, each keeps its own variance, and only the ratios are moderated. The
-    units' `classes`, numbered from 0, may each have their own spread.
+    units' `classes`, numbered from 0, may each have their own spread. The noise of codes and rare
+    markers is unequal by nature, so they say nothing of a column that `is_measure`.
     """
     tested = basis.residuals(tested)
     solver, directions = np.linalg.pinv(tested.T), orthonormal(tested)
-    whole, count = basis.extended(directions), len(columns)
+    whole, count, rank = basis.extended(directions), len(columns), len(directions)
     maps, ratio_df = _sandwich(solver[solver.any(axis=1)], whole, clusters)
-    complete = (solver**2).sum(axis=1)
-    effect, spreads = np.empty((count, len(solver))), np.tile(complete, (count, 1))
-    explained, robust = np.empty((2, count))
-    df = np.full(count, whole.df, dtype=float)
-    members = np.ones((whole.units, 1)) if classes is None else np.eye(classes.max() + 1)[classes]
-    squares = np.empty((count, members.shape[1]))
-    step = max(BLOCK_CELLS // whole.units, 16)
-    for start in range(0, count, step):
-        part = np.arange(start, min(start + step, count))
-        block = columns[part] * lengths[part, None]
-        if observed is not None and (gappy := ~observed[part].all(axis=1)).any():
-            refit = _fit_observed(block[gappy], observed[part[gappy]], whole, solver)
-            block[gappy], spreads[part[gappy]], df[part[gappy]] = refit
-        errors = whole.residuals(block)
-        effect[part], explained[part] = block @ solver.T, ((block @ directions.T) ** 2).sum(axis=1)
-        squares[part] = errors**2 @ members
-        robust[part] = np.max([((each @ errors.T) ** 2).sum(axis=0) for each in maps], axis=0)
-    most_df = _most_df(squares[df == whole.df], members, whole)  # of those without gaps
-    left = squares.sum(axis=1)
-    left *= left > 1e-20 * lengths**2
-    plain = left / np.maximum(df, 1)
-    variance, borrows = plain.copy(), in_common_unit(plain, df, one_assay=one_assay) & may_borrow
-    variance[borrows], df[borrows] = moderate(plain[borrows], df[borrows])
-    ratio = np.divide(robust, plain, out=np.zeros(count), where=plain > 0)
-    ratio, ratio_dfs = _moderate_ratios(ratio, ratio_df)
-    variance = np.maximum(variance * np.maximum(ratio, 1), 1e-20 * lengths**2 + 1e-300)
-    # A ratio above the usual one rests on fewer units: at worst, those with the most leverage.
-    usual = np.maximum(ratio / (np.median(ratio) or 1), 1)
-    least = min(1 / (each.power(2).sum(axis=1) ** 2).sum() for each in maps) / 2
-    df = np.maximum(df, 1)
-    df = np.maximum(1 / (1 / df + usual / ratio_dfs), np.minimum(df, least))
-    df = np.minimum(df, most_df)
-    inflation = (spreads / np.where(complete > 0, complete, 1)).max(axis=1)
-    statistic = (
-        explained * (explained > 1e-20 * lengths**2) / inflation / variance / len(directions)
-    )
-    log_p = FTests(statistic, np.full(count, len(directions)), df, np.zeros(count)).log_p()
-    effect[np.isinf(spreads)] = np.nan
-    error = np.sqrt(variance[:, None] * spreads)
+    if classes is None:
+        classes = np.zeros(whole.units, dtype=np.intp)
+    fits = _fit(columns, lengths, observed, solver, directions, whole, maps, classes)
+
+    rounding = 1e-20 * lengths**2
+    left = fits.squares.sum(axis=1)
+    plain = left * (left > rounding) / np.maximum(fits.df, 1)
+    borrows = in_common_unit(plain, fits.df, one_assay=one_assay) & may_borrow
+    moderated, moderated_df = plain.copy(), np.maximum(fits.df, 1)
+    moderated[borrows], moderated_df[borrows] = moderate(plain[borrows], fits.df[borrows])
+    is_measure = np.ones(count, dtype=bool) if is_measure is None else is_measure
+    families = [np.flatnonzero(is_measure == flag) for flag in np.unique(is_measure)]
+
+    ratio = np.divide(fits.robust, plain, out=np.zeros(count), where=plain > 0)
+    factor, df = np.empty((2, count))
+    for peers in families:
+        factor[peers], df[peers] = _with_sandwich(ratio[peers], ratio_df, moderated_df[peers], maps)
+    variance = np.maximum(moderated * factor, rounding + 1e-300)
+
+    without_gaps = np.square(solver).sum(axis=1)
+    inflation = (fits.unit_variances / np.where(without_gaps > 0, without_gaps, 1)).max(axis=1)
+    links = fits.links / np.sqrt(inflation)[:, None]
+    explained = np.square(links).sum(axis=1)
+    statistic = explained * (explained > rounding) / variance / rank
+    p_value = np.exp(FTests(statistic, np.full(count, rank), df, np.zeros(count)).log_p())
+
+    borrowed = np.maximum(moderated * moderated_df - left, 0)
+    squares = np.column_stack([fits.squares, borrowed])
+    least_p = np.zeros(count)
+    for peers in families:
+        complete, doubted = peers[fits.df[peers] == whole.df], peers[p_value[peers] < DOUBTED_LEVEL]
+        borrowed_df = np.median(moderated_df[peers] - fits.df[peers])
+        spreads = Spreads.learn(squares[complete], classes, whole, directions, borrowed_df)
+        least_p[doubted] = spreads.p_values(links[doubted], squares[doubted], moderated_df[doubted])
+    # The interval widens with the p-value, so that the two agree.
+    raised = least_p > p_value
+    variance[raised] = _variance_for(least_p[raised], explained[raised], rank, df[raised])
+
+    error = np.sqrt(variance[:, None] * fits.unit_variances)
     error[lengths == 0] = 0  # a constant feature
-    return Effects(effect, error, df, np.exp(log_p))
+    effect = np.where(np.isinf(fits.unit_variances), np.nan, fits.effect)
+    return Effects(effect, error, df, np.maximum(p_value, least_p))
+
+
+def _variance_for(
+    p_value: np.ndarray, explained: np.ndarray, rank: int, df: np.ndarray
+) -> np.ndarray:
+    """The variance at which the F test of the `explained` sum of squares has this `p_value`."""
+    unexplained = special.betaincinv(df / 2, rank / 2, p_value)
+    return explained / df * unexplained / (1 - unexplained + 1e-12)
 
 
 def carrier_p_values(carriers: np.ndarray, directions: np.ndarray) -> np.ndarray:

@@ -40,7 +40,7 @@ def unit_precision(
     `columns` is features x units, beyond the `basis` and of length 1 or 0. Noise is judged on the
     rows `among`. `failed_share` is that of `Forms`, for each of the study's rows.
     """
-    design, judged = study.design, _judged(study.design, columns, among)
+    design, judged = study.design, columns[judged_rows(study.design, columns, among)]
     if study.outcome.categorical:
         groups = renumber(design.unit_target)
     else:
@@ -69,7 +69,7 @@ def noise_goes_with_target(
 
     Each feature gets Levene's test. Arguments are as in `unit_precision`.
     """
-    judged = _judged(study.design, columns, among)
+    judged = columns[judged_rows(study.design, columns, among)]
     if len(judged) < FEWEST_FOR_MEDIAN:
         return False
     targets = orthonormal(basis.residuals(response))
@@ -128,7 +128,7 @@ def _by_sample(precision: np.ndarray, columns: np.ndarray, basis: Basis) -> np.n
     return precision
 
 
-def _judged(design: Design, columns: np.ndarray, among: np.ndarray) -> np.ndarray:
+def judged_rows(design: Design, columns: np.ndarray, among: np.ndarray) -> np.ndarray:
     """At most MOST_JUDGED of the rows `among`, spread evenly over one sample's scaled values.
 
     Unlike a draw by position, this does not depend on the order of the columns.
@@ -137,8 +137,8 @@ def _judged(design: Design, columns: np.ndarray, among: np.ndarray) -> np.ndarra
     order = np.argsort(columns[among, first_unit].round(9), kind="stable")
     count = min(len(order), MOST_JUDGED)
     places = order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
-    judged = columns[among[places]]
-    return judged[judged.any(axis=1)]
+    rows = among[places]
+    return rows[columns[rows].any(axis=1)]
 
 
 def _precision_once(columns: np.ndarray, basis: Basis) -> np.ndarray:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from markersift.core.algebra import orthonormal, residuals
+from markersift.core.study import Study
 from markersift.core.weights import MOST_JUDGED
 from markersift.prediction.blend import blend
 from markersift.prediction.projection import Projection
@@ -31,6 +32,9 @@ LEVEL_WITHOUT_GAIN, DOUBLING_GAIN, HIGHEST_LEVEL = 0.025, 4, 1 / 3
 # Where features are compared within blocks, a gain may come from the blocks' differences alone.
 HIGHEST_LEVEL_WITHIN_BLOCKS = 0.05
 NOISE_POWER = 2  # unequal noise raises what a useless term gains, and that gain's spread as much
+LEADING_POWER = (
+    1.5  # columns lead partly for lying close by chance, which hides some of their noise
+)
 PERMUTATIONS = 199
 
 
@@ -50,6 +54,8 @@ def automatic_size(first: Projection, seed: int) -> int:
     gain = without - left
     # What a useless term changes the error by.
     luck = _unequal_noise(first) ** NOISE_POWER * left / _effective_units(first)
+    if chance.ratio_variance:
+        luck *= _own_spread(study, chance.ratio_variance)
     doublings_needed = math.log2(max(p_value / LEVEL_WITHOUT_GAIN, 1))
     if gain <= doublings_needed * DOUBLING_GAIN * luck:
         return 0
@@ -68,6 +74,17 @@ def _effective_units(projection: Projection) -> float:
     return len(design.units) / max(float(design_effect), 1)
 
 
+def _own_spread(study: Study, ratio_variance: float) -> float:
+    """How many times as much a useless term gains, where a small class has its own spread in each.
+
+    The terms in which that class is widest count most. At worst the gain rests on that class
+    alone, which takes the classes' mean size down to their harmonic mean.
+    """
+    _, sizes = np.unique(study.design.unit_target, return_counts=True)
+    imbalance = float(np.mean(sizes) * np.mean(1 / sizes))
+    return min(math.exp(ratio_variance), imbalance)
+
+
 def _unequal_noise(projection: Projection) -> float:
     """How many times as well a useless term fits, where the noisy units are far out in the target.
 
@@ -82,7 +99,8 @@ def _unequal_noise(projection: Projection) -> float:
     pull = squares / squares[problem.is_sound].mean()
     noise = np.einsum("cu,cu->u", problem.columns, problem.columns) * problem.is_sound
     of_average = noise @ pull / (noise.sum() + 1e-20)
-    return float(max(of_average, _ratio_of_leading(projection, target, pull), 1))
+    of_leading = _ratio_of_leading(projection, target, pull) ** LEADING_POWER
+    return float(max(of_average, of_leading, 1))
 
 
 def _ratio_of_leading(projection: Projection, target: np.ndarray, pull: np.ndarray) -> float:

@@ -7,6 +7,7 @@ from scipy import special
 
 from markersift.core.algebra import orthonormal
 from markersift.core.defaults import least_p_under_skew
+from markersift.core.design import renumber
 from markersift.core.forms import LOG
 from markersift.core.moderation import estimate_effects
 from markersift.core.tails import normal_score
@@ -136,6 +137,7 @@ def _spread_term(problem: SubsetProblem, model: Subset) -> int | None:
     precision = problem.precision
     basis, design = problem.basis.weighted(precision), problem.study.design
     subjects, response = design.subjects[design.units], problem.response[None] * precision
+    classes = renumber(design.unit_target)
     # The other variables show how far one variable's noise may be its own.
     peers = measured[:: len(measured) // MOST_JUDGED + 1]
     in_order, chances = list(problem.strongest_first(model)), {}
@@ -145,7 +147,9 @@ def _spread_term(problem: SubsetProblem, model: Subset) -> int | None:
         rows = np.append(problem.start[term], peers[peers != problem.start[term]])
         columns = problem.z[rows] * precision
         lengths = held.project_out(columns)
-        effects = estimate_effects(columns, lengths, response, held, subjects, may_borrow=False)
+        effects = estimate_effects(
+            columns, lengths, response, held, subjects, may_borrow=False, classes=classes
+        )
         chances[term] = math.log(effects.p_value[0] * problem.count + 1e-300)
     return _worst_failure(chances)
 

@@ -112,7 +112,7 @@ def permutation_verdict(
         )
         name = "share of the baseline's error that the method removes"
         p_value, least = permutation_p_value(gain, null), 1 / (permutations + 1)
-        chance = Chance(p_value, least, name, gain, null, arrangements="permutations")
+        chance = Chance(p_value, least, name, gain, null, "permutations", ratio_variance=0)
     else:
         chance = chance_test(study, checked, permutations)
     beats_baseline = bool(gain > 0 if refit else table["predicts"].iloc[-1])

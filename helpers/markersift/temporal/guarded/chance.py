@@ -8,9 +8,15 @@ import numpy as np
 from scipy import special
 
 from markersift.core.checks import check_number
+from markersift.core.defaults import has_tiny_class
 from markersift.core.study import Study
 from markersift.core.weights import FITTED_EXACTLY
 from markersift.evidence.permutation import permutation_p_value
+from markersift.temporal.guarded.own_spread import (
+    spread_tests,
+    supported_scores,
+    unsupported_mean_share,
+)
 from markersift.temporal.guarded.questions import Weighted, weigh
 from markersift.temporal.guarded.scores import Step
 from markersift.temporal.options import Options, open_study
@@ -21,7 +27,9 @@ class Chance:
     """The test's p-value, and the `statistic` that spoke most, as `observed` and `permuted`.
 
     `least_p_value` is the smallest that the design and the number of permutations allow.
-    Where noise goes with the target, the `arrangements` are sign flips.
+    Where noise goes with the target, the `arrangements` are sign flips. A small class may have a
+    spread of its own in each feature. Then `observed` is lowered to allow for it, and
+    `ratio_variance`, that of the log ratio of its variance to the others', is above 0.
     """
 
     p_value: float
@@ -30,6 +38,7 @@ class Chance:
     observed: float
     permuted: np.ndarray
     arrangements: str
+    ratio_variance: float
 
 
 def more_than_chance(X: Any, y: Any = None, *, permutations: int = 999, **options: Any) -> Chance:
@@ -71,7 +80,7 @@ def chance_test(study: Study, options: Options, permutations: int) -> Chance:
     """`more_than_chance` on a checked study."""
     weighted = weigh(study.without_copies(), options)
     mean_share = None if weighted.flips else _MeanShare(weighted)
-    statistics, least = {}, 1.0
+    statistics, least, ratio_variance = {}, 1.0, 0.0
     for question in weighted.questions:
         step = Step(weighted, question, [])
         maxima, means, mirrors = [], [], 0
@@ -84,6 +93,12 @@ def chance_test(study: Study, options: Options, permutations: int) -> Chance:
                 means.append(step.mean_shares(batch.signs))
             mirrors += step.mirrors(batch)
         best, mean = np.concatenate(maxima), np.concatenate(means)
+        if tests := [test for test in spread_tests(step) if test.is_needed]:
+            ratio_variance = max(ratio_variance, *(test.ratio_variance for test in tests))
+            best[0] = min(best[0], supported_scores(step.scores(), best[1:], tests).max())
+            # Flips allow for the mean themselves, but for a class of two or three.
+            if not weighted.flips or has_tiny_class(weighted.study):
+                mean[0] -= unsupported_mean_share(step, tests)
         least = min(least, mirrors / len(best))
         of = "the change in the target's effect" if len(question.given) else "the target"
         statistics[f"share of {of} that the best feature explains"] = best
@@ -97,7 +112,7 @@ def chance_test(study: Study, options: Options, permutations: int) -> Chance:
     extremity, name = each.max(axis=0), list(statistics)[each[:, 0].argmax()]
     p_value = permutation_p_value(extremity[0], extremity[1:])
     observed, by_chance = statistics[name][0], statistics[name][1:count]
-    return Chance(p_value, least, name, observed, by_chance, weighted.arrangements)
+    return Chance(p_value, least, name, observed, by_chance, weighted.arrangements, ratio_variance)
 
 
 def _at_least(values: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from markersift.core.study import Study
 from markersift.core.timing import LEVEL
 from markersift.evidence.equivalents import Replacements, likely_set
 from markersift.evidence.permutation import permutation_p_value, permutation_threshold
+from markersift.temporal.guarded.own_spread import spread_tests, supported_scores
 from markersift.temporal.guarded.questions import Question, Weighted, weigh
 from markersift.temporal.guarded.scores import Step
 from markersift.temporal.options import Options
@@ -159,7 +160,8 @@ class GuardedSearch:
             null = self._null(
                 self._among_all_forms(question), best, level, whole=step is self._first
             )
-            threshold = permutation_threshold(null, level)
+            scores = supported_scores(scores, null, spread_tests(step))
+            best, threshold = scores.max(), permutation_threshold(null, level)
             self._listing[question] = min(permutation_threshold(null, level * LISTING_SHARE), 1)
             self._enlist(step, self._listing[question])
             least = 1 / (1 + len(null))
