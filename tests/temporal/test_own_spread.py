@@ -111,6 +111,19 @@ def test_a_marker_is_still_found_beside_them(designs):
     assert sum(ms.independence_test(**study)["q_value"][0] < 0.05 for study in found) >= 25
 
 
+@pytest.mark.parametrize("neighbours", ["rare codes", "skewed values"])
+def test_features_of_another_family_hide_no_marker(designs, neighbours):
+    def design(rng):
+        study, true = designs.groups(rng, (5, 40), features=100, shifted=1, shift=2.6)
+        carriers = rng.random((45, 60)) < rng.uniform(0.03, 0.4, 60)
+        skewed = np.exp(1.2 * study["X"][:, 40:])
+        study["X"][:, 40:] = carriers if neighbours == "rare codes" else skewed
+        return study, true
+
+    tables = [ms.independence_test(**study) for study in studies(design, 40)]
+    assert sum(table["q_value"][0] < 0.05 for table in tables) >= 28
+
+
 def test_a_few_features_at_a_floor_in_one_class_cost_the_others_little_power(designs):
     study, true = designs.groups(np.random.default_rng(0), (6, 20), features=1000, shifted=50)
     before = ms.independence_test(**study)["p_value"][sorted(true)]

@@ -14,6 +14,7 @@ from markersift.core.tails import FEWEST_VALUES, Tail, normal_score
 
 MEASURED, LOG, LIMITED = "as measured", "log", "limited"
 LEAST_SKEW = 0.3  # with a smaller SD of the log, values and their logs correlate above 0.97
+SKEWED_SHARE = 0.05  # of the variables are logs only if the table is skewed, and not by chance
 FEWEST_FAILED = 2  # extreme values in a row; a single one is a slip, and spoils no other
 PART_CELLS = 200_000  # are handled at a time, which spares a copy of a large table
 

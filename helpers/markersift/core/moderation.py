@@ -223,14 +223,14 @@ def estimate_effects(
     one_assay: bool = False,
     may_borrow: bool = True,
     classes: np.ndarray | None = None,
-    is_measure: np.ndarray | None = None,
+    families: np.ndarray | None = None,
 ) -> Effects:
     """Regress each of `columns`, scaled by `lengths`, on `tested` beside the `basis`.
 
     Units of one cluster may be correlated. Cells that are not `observed` are left out. Unless
     the columns `may_borrow`, each keeps its own variance, and only the ratios are moderated. The
-    units' `classes`, numbered from 0, may each have their own spread. The noise of codes and rare
-    markers is unequal by nature, so they say nothing of a column that `is_measure`.
+    units' `classes`, numbered from 0, may each have their own spread. How unequal a column's noise
+    may be is learned from the columns with its number in `families`.
     """
     tested = basis.residuals(tested)
     solver, directions = np.linalg.pinv(tested.T), orthonormal(tested)
@@ -246,12 +246,12 @@ def estimate_effects(
     borrows = in_common_unit(plain, fits.df, one_assay=one_assay) & may_borrow
     moderated, moderated_df = plain.copy(), np.maximum(fits.df, 1)
     moderated[borrows], moderated_df[borrows] = moderate(plain[borrows], fits.df[borrows])
-    is_measure = np.ones(count, dtype=bool) if is_measure is None else is_measure
-    families = [np.flatnonzero(is_measure == flag) for flag in np.unique(is_measure)]
+    families = np.zeros(count) if families is None else families
+    by_family = [np.flatnonzero(families == family) for family in np.unique(families)]
 
     ratio = np.divide(fits.robust, plain, out=np.zeros(count), where=plain > 0)
     factor, df = np.empty((2, count))
-    for peers in families:
+    for peers in by_family:
         factor[peers], df[peers] = _with_sandwich(ratio[peers], ratio_df, moderated_df[peers], maps)
     variance = np.maximum(moderated * factor, rounding + 1e-300)
 
@@ -265,7 +265,7 @@ def estimate_effects(
     borrowed = np.maximum(moderated * moderated_df - left, 0)
     squares = np.column_stack([fits.squares, borrowed])
     least_p = np.zeros(count)
-    for peers in families:
+    for peers in by_family:
         complete, doubted = peers[fits.df[peers] == whole.df], peers[p_value[peers] < DOUBTED_LEVEL]
         borrowed_df = np.median(moderated_df[peers] - fits.df[peers])
         spreads = Spreads.learn(squares[complete], classes, whole, directions, borrowed_df)

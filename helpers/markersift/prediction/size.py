@@ -32,9 +32,8 @@ LEVEL_WITHOUT_GAIN, DOUBLING_GAIN, HIGHEST_LEVEL = 0.025, 4, 1 / 3
 # Where features are compared within blocks, a gain may come from the blocks' differences alone.
 HIGHEST_LEVEL_WITHIN_BLOCKS = 0.05
 NOISE_POWER = 2  # unequal noise raises what a useless term gains, and that gain's spread as much
-LEADING_POWER = (
-    1.5  # columns lead partly for lying close by chance, which hides some of their noise
-)
+# Columns lead partly for lying close by chance, which hides part of their excess over the average.
+LEADING_POWER = 1.5
 PERMUTATIONS = 199
 
 
@@ -98,9 +97,9 @@ def _unequal_noise(projection: Projection) -> float:
         return 1
     pull = squares / squares[problem.is_sound].mean()
     noise = np.einsum("cu,cu->u", problem.columns, problem.columns) * problem.is_sound
-    of_average = noise @ pull / (noise.sum() + 1e-20)
-    of_leading = _ratio_of_leading(projection, target, pull) ** LEADING_POWER
-    return float(max(of_average, of_leading, 1))
+    of_average = max(float(noise @ pull / (noise.sum() + 1e-20)), 1)
+    excess = max(_ratio_of_leading(projection, target, pull) / of_average, 1)
+    return of_average * excess**LEADING_POWER
 
 
 def _ratio_of_leading(projection: Projection, target: np.ndarray, pull: np.ndarray) -> float:

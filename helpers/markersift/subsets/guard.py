@@ -8,7 +8,7 @@ from scipy import special
 from markersift.core.algebra import orthonormal
 from markersift.core.defaults import least_p_under_skew
 from markersift.core.design import renumber
-from markersift.core.forms import LOG
+from markersift.core.forms import LOG, SKEWED_SHARE
 from markersift.core.moderation import estimate_effects
 from markersift.core.tails import normal_score
 from markersift.core.weights import FITTED_EXACTLY, MOST_JUDGED
@@ -19,7 +19,6 @@ LOG_LEVEL = math.log(0.05)  # the accepted chance that a check passes a useless 
 # Useless variables may pass in a set of any size. Within blocks, neither a logistic likelihood nor
 # the test of ranks holds them back for classes, so a set of m gets 1 / m^SET_POWER of the level.
 SET_POWER = 2
-SKEWED_SHARE = 0.05  # of the variables are logs only if the table is skewed, and not by chance
 
 
 def _log_p(problem: SubsetProblem, model: Subset, columns: int, gain: float, loss: float) -> float:

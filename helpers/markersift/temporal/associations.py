@@ -129,7 +129,7 @@ def _estimate(weighted: Weighted, step: Step, summary: int, tested: np.ndarray) 
             clusters=design.subjects[design.units],
             observed=None if observed is None else observed[own],
             classes=classes,
-            is_measure=forms.is_measure[own],
+            families=weighted.families[own],
             one_assay=weighted.study.recipe.one_assay,
         )
         if not (own[0] or design.repeated or design.within or len(step.given)):

@@ -19,14 +19,11 @@ JUST_ABOVE = 1 + 1e-6  # since a tie with chance would count against a feature
 
 
 class SpreadTest:
-    """The test of `core.spreads`, for the measured `columns` of one summary, and one shape."""
+    """The test of `core.spreads`, for some of a step's `columns` and one of its shapes."""
 
-    def __init__(self, step: Step, summary: int, shape: int) -> None:
-        weighted = step.weighted
-        columns = np.arange(summary, len(step.columns), len(weighted.summaries))
-        self.step, self.shape = step, shape
-        self.columns = columns[weighted.is_measure[columns]]
-        self._classes = renumber(weighted.study.design.unit_target)
+    def __init__(self, step: Step, columns: np.ndarray, shape: int) -> None:
+        self.step, self.columns, self.shape = step, columns, shape
+        self._classes = renumber(step.weighted.study.design.unit_target)
         self._directions = step.targets[shape][step.targets[shape].any(axis=1)]
         self._basis = step.basis.extended(self._directions)
 
@@ -59,14 +56,18 @@ class SpreadTest:
 
 
 def spread_tests(step: Step) -> list[SpreadTest]:
-    """One for each summary and shape of a first step; none unless the target has a small class."""
-    study = step.weighted.study
+    """The tests of a first step's measurements; none unless the target has a small class."""
+    weighted, study = step.weighted, step.weighted.study
     if not study.outcome.categorical:
         return []
     if not has_small_class(renumber(study.design.unit_target), step.basis):
         return []
-    pairs = np.ndindex(len(step.weighted.summaries), len(step.targets))
-    return [SpreadTest(step, summary, shape) for summary, shape in pairs]
+    width, tests = len(weighted.summaries), []
+    for family in np.unique(weighted.families[weighted.forms.is_measure]):
+        forms = np.flatnonzero(weighted.families == family)
+        for summary, shape in np.ndindex(width, len(step.targets)):
+            tests.append(SpreadTest(step, forms * width + summary, shape))
+    return tests
 
 
 def supported_scores(scores: np.ndarray, null: np.ndarray, tests: list[SpreadTest]) -> np.ndarray:
