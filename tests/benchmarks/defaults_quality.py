@@ -64,6 +64,7 @@ DESIGNS = {
     "In 5 + 40": partial(d.groups, sizes=(5, 40), features=1000, own=0.6),
     "Milder, in 2 + 12": partial(d.groups, sizes=(2, 12), features=1000, own=0.3),
     "One feature in twenty four times as spread, 3 + 12": d.some_spread_out,
+    "That in 5 + 40": partial(d.some_spread_out, sizes=(5, 40)),
     "Matched sets with noisier cases": u.matched_sets,
     "Survival, a noisy site with longer follow-up": u.noisy_site,
     "The same with five features": partial(u.noisy_site, features=5),

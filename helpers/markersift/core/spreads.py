@@ -23,6 +23,9 @@ SINGLE_RATIOS = np.linspace(-1, 1, 101)  # where it is sought, if all features h
 # In log likelihood, differing ratios must beat a single one by so much, and by a little for each
 # feature. That leaves out differences too small to matter, and those that the grid makes.
 LEAST_GAIN, GAIN_PER_FEATURE = 1.0, 0.001
+# Drawing in extreme values narrows the features in which a class is widest, so a class shows less
+# of its spread than its df say. Of those beyond the first few, a share is lost, up to a limit.
+KEPT_DF, LOST_SHARE, MOST_LOST_DF = 2, 0.5, 1
 TINY = 1e-200  # keeps a logarithm or a quotient finite
 
 
@@ -34,6 +37,10 @@ class ClassRatios:
     df: float  # of the residuals in the class
     log_ratios: np.ndarray
     prior: np.ndarray  # the share of the features that has each of them
+
+    @property
+    def trusted_df(self) -> float:
+        return self.df - float(np.clip(LOST_SHARE * (self.df - KEPT_DF), 0, MOST_LOST_DF))
 
     @property
     def variance(self) -> float:
@@ -83,7 +90,7 @@ class Spreads:
             explained = self._explained(links, each)
             left = np.outer(own, np.exp(-each.log_ratios)) + others[:, None] + TINY
             given_ratio = special.betainc(half_df, links.shape[1] / 2, left / (left + explained))
-            log_likelihood = -each.df / 2 * each.log_ratios - half_df * np.log(left)
+            log_likelihood = -each.trusted_df / 2 * each.log_ratios - half_df * np.log(left)
             posterior = special.softmax(np.log(each.prior + TINY) + log_likelihood, axis=1)
             highest = np.maximum(highest, np.sum(posterior * given_ratio, axis=1))
         return highest.clip(max=1)
