@@ -77,13 +77,15 @@ def supported_scores(scores: np.ndarray, null: np.ndarray, tests: list[SpreadTes
     variance suits correlated features. Bonferroni's rule suits flips, which allow for part of the
     spread themselves.
     """
+    if not len(null):
+        return scores
     supported = scores.copy()
-    for test in tests if len(null) else []:
+    for test in tests:
         hopeful = test.columns[scores[test.columns, test.shape] > np.median(null)]
         if not (len(hopeful) and test.is_needed):
             continue
         p_values = test.p_values(hopeful)
-        adjusted = np.minimum(p_values * scores.size, 0.5)  # no lower than the hopeless ones
+        adjusted = np.minimum(p_values * scores.size, 0.5)  # none falls below the null's median
         by_bonferroni = np.array([permutation_threshold(null, p) for p in adjusted])
         highest = np.maximum(test.shares(p_values), JUST_ABOVE * by_bonferroni)
         supported[hopeful, test.shape] = np.minimum(scores[hopeful, test.shape], highest)

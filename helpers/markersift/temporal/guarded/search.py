@@ -160,14 +160,14 @@ class GuardedSearch:
             null = self._null(
                 self._among_all_forms(question), best, level, whole=step is self._first
             )
-            scores = supported_scores(scores, null, spread_tests(step))
-            best, threshold = scores.max(), permutation_threshold(null, level)
             self._listing[question] = min(permutation_threshold(null, level * LISTING_SHARE), 1)
             self._enlist(step, self._listing[question])
             least = 1 / (1 + len(null))
             if np.isclose(null, best, rtol=MARGIN, atol=0).any():
                 batches = step.rearranged(self._permutations, self.options.seed)
                 least = (1 + sum(map(step.mirrors, batches))) / (1 + len(null))
+            scores = supported_scores(scores, null, spread_tests(step))
+            best, threshold = scores.max(), permutation_threshold(null, level)
             log_threshold, log_p = step.tests(np.array([threshold, best])).log_p().tolist()
             guard = Guard(
                 level=self.level,
