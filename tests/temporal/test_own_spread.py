@@ -124,6 +124,16 @@ def test_features_of_another_family_hide_no_marker(designs, neighbours):
     assert sum(table["q_value"][0] < 0.05 for table in tables) >= 28
 
 
+def test_features_that_jump_from_a_floor_borrow_no_variance_from_quiet_ones():
+    def design(rng):
+        X = rng.normal(8, 0.7 * np.exp(rng.normal(0, 0.3, 2000)), (12, 2000))
+        X[:, :1000] = np.log2(rng.normal(20, 100, (12, 1000)).clip(min=10))
+        return {"X": X, "y": np.arange(12) < 6}, set()
+
+    tables = [ms.independence_test(**study) for study in studies(design, 60)]
+    assert sum(table["q_value"].min() < 0.05 for table in tables) <= 6
+
+
 def test_a_few_features_at_a_floor_in_one_class_cost_the_others_little_power(designs):
     study, true = designs.groups(np.random.default_rng(0), (6, 20), features=1000, shifted=50)
     before = ms.independence_test(**study)["p_value"][sorted(true)]

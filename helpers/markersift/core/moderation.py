@@ -229,8 +229,8 @@ def estimate_effects(
 
     Units of one cluster may be correlated. Cells that are not `observed` are left out. Unless
     the columns `may_borrow`, each keeps its own variance, and only the ratios are moderated. The
-    units' `classes`, numbered from 0, may each have their own spread. How unequal a column's noise
-    may be is learned from the columns with its number in `families`.
+    units' `classes`, numbered from 0, may each have their own spread. A column learns of its noise
+    only from those with its number in `families`.
     """
     tested = basis.residuals(tested)
     solver, directions = np.linalg.pinv(tested.T), orthonormal(tested)
@@ -238,6 +238,8 @@ def estimate_effects(
     maps, ratio_df = _sandwich(solver[solver.any(axis=1)], whole, clusters)
     if classes is None:
         classes = np.zeros(whole.units, dtype=np.intp)
+    families = np.zeros(count) if families is None else families
+    by_family = [np.flatnonzero(families == family) for family in np.unique(families)]
     fits = _fit(columns, lengths, observed, solver, directions, whole, maps, classes)
 
     rounding = 1e-20 * lengths**2
@@ -245,9 +247,9 @@ def estimate_effects(
     plain = left * (left > rounding) / np.maximum(fits.df, 1)
     borrows = in_common_unit(plain, fits.df, one_assay=one_assay) & may_borrow
     moderated, moderated_df = plain.copy(), np.maximum(fits.df, 1)
-    moderated[borrows], moderated_df[borrows] = moderate(plain[borrows], fits.df[borrows])
-    families = np.zeros(count) if families is None else families
-    by_family = [np.flatnonzero(families == family) for family in np.unique(families)]
+    for peers in by_family:
+        sharing = peers[borrows[peers]]
+        moderated[sharing], moderated_df[sharing] = moderate(plain[sharing], fits.df[sharing])
 
     ratio = np.divide(fits.robust, plain, out=np.zeros(count), where=plain > 0)
     factor, df = np.empty((2, count))

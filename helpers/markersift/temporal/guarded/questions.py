@@ -8,7 +8,8 @@ import numpy as np
 from markersift.core.basis import Basis
 from markersift.core.defaults import for_defaults, has_tiny_class, with_replicates_as_subjects
 from markersift.core.design import Design, renumber
-from markersift.core.forms import LOG, SKEWED_SHARE, Forms
+from markersift.core.families import families
+from markersift.core.forms import Forms
 from markersift.core.study import Study
 from markersift.core.terms import Rows, Terms
 from markersift.core.timing import BLOCK_CELLS, LEVEL, Courses
@@ -88,16 +89,8 @@ class Weighted:
 
     @cached_property
     def families(self) -> np.ndarray:
-        """A number for each form. Only forms of one family tell of each other's unequal noise.
-
-        That of codes, and that of skewed values which are not logged, is unequal by nature.
-        """
-        every_form, forms = self.study.forms, self.forms
-        is_skewed = every_form.kind[every_form.calmest] == LOG
-        if is_skewed.mean() < SKEWED_SHARE:  # a small class that is widely spread looks so too
-            is_skewed[:] = False
-        keeps_skew = is_skewed[forms.source] & (forms.kind != LOG)
-        return np.where(forms.is_measure, 1 + keeps_skew, 0)
+        """For each form, its `Family`."""
+        return families(self.study, self.forms)
 
     @cached_property
     def meets_flips(self) -> np.ndarray:
