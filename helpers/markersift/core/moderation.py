@@ -200,6 +200,22 @@ def _fit(
     return fits
 
 
+def _borrow(
+    variances: np.ndarray, df: np.ndarray, borrows: np.ndarray, by_family: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Variances and df, moderated over all that borrow, or within the family if that is higher."""
+    moderated, moderated_df = variances.copy(), np.maximum(df, 1)
+    moderated[borrows], moderated_df[borrows] = moderate(variances[borrows], df[borrows])
+    for peers in by_family:
+        sharing = peers[borrows[peers]]
+        if FEWEST_TO_MODERATE <= len(sharing) < borrows.sum():
+            within, within_df = moderate(variances[sharing], df[sharing])
+            is_higher = within > moderated[sharing]
+            moderated[sharing[is_higher]] = within[is_higher]
+            moderated_df[sharing[is_higher]] = within_df[is_higher]
+    return moderated, moderated_df
+
+
 def _with_sandwich(
     ratio: np.ndarray, ratio_df: float, df: np.ndarray, maps: list[sparse.csr_array]
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -229,8 +245,8 @@ def estimate_effects(
 
     Units of one cluster may be correlated. Cells that are not `observed` are left out. Unless
     the columns `may_borrow`, each keeps its own variance, and only the ratios are moderated. The
-    units' `classes`, numbered from 0, may each have their own spread. A column learns of its noise
-    only from those with its number in `families`.
+    units' `classes`, numbered from 0, may each have their own spread. Columns with one number in
+    `families` have the same kind of noise.
     """
     tested = basis.residuals(tested)
     solver, directions = np.linalg.pinv(tested.T), orthonormal(tested)
@@ -246,10 +262,7 @@ def estimate_effects(
     left = fits.squares.sum(axis=1)
     plain = left * (left > rounding) / np.maximum(fits.df, 1)
     borrows = in_common_unit(plain, fits.df, one_assay=one_assay) & may_borrow
-    moderated, moderated_df = plain.copy(), np.maximum(fits.df, 1)
-    for peers in by_family:
-        sharing = peers[borrows[peers]]
-        moderated[sharing], moderated_df[sharing] = moderate(plain[sharing], fits.df[sharing])
+    moderated, moderated_df = _borrow(plain, fits.df, borrows, by_family)
 
     ratio = np.divide(fits.robust, plain, out=np.zeros(count), where=plain > 0)
     factor, df = np.empty((2, count))
