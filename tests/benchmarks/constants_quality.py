@@ -134,7 +134,7 @@ PANEL_ON_A_NOISY_CLASS = partial(false_panel, u.noisy_class)
 PANEL_ON_OWN_RATIOS = partial(
     false_panel, partial(d.groups, sizes=(15, 45), features=1000, own=0.6)
 )
-LIST_FOR_TWO_CASES = partial(false_list, partial(d.groups, sizes=(2, 12), features=1000, own=0.3))
+LIST_FOR_TWO_CASES = partial(false_list, partial(d.groups, sizes=(2, 30), features=1000, own=0.3))
 LIST_FOR_FIVE_CASES = partial(false_list, partial(d.some_spread_out, sizes=(5, 40)))
 PANEL_ON_FOUR_CASES = partial(false_panel, partial(d.groups, sizes=(4, 30), features=1000, own=0.6))
 PANEL_ON_NOISY_SUBJECTS = partial(false_panel, u.noisy_subjects)
@@ -157,10 +157,10 @@ CONSTANTS = [
     ("prediction.size._ratio_of_leading", lambda *_: 1, PANEL_ON_OWN_RATIOS, 300),
     ("prediction.size._own_spread", lambda *_: 1, PANEL_ON_FOUR_CASES, 400),
     ("prediction.size.LEADING_POWER", 1, PANEL_ON_OWN_RATIOS, 800),
-    ("core.moderation._moderate_ratios", as_chi_squares, LIST_FOR_TWO_CASES, 1500),
+    ("core.moderation._moderate_ratios", as_chi_squares, LIST_FOR_TWO_CASES, 600),
     ("core.spreads.MOST_LOST_DF", 0, LIST_FOR_FIVE_CASES, 300),
     ("prediction.size._effective_units", count_of_rows, PANEL_ON_NOISY_SUBJECTS, 1000),
-    ("temporal.guarded.flips.Flips.centred", lambda _, columns: columns, IN_A_CLASS_OF_FOUR, 600),
+    ("temporal.guarded.flips.Flips.centred", lambda _, columns: columns, IN_A_CLASS_OF_FOUR, 1200),
     ("subsets.guard.SET_POWER", 0, partial(false_subset, d.pairs), 1200),
     ("prediction.size.DOUBLING_GAIN", 1e9, empty_panel_on_masked_causes, 200),
     ("prediction.size.LEAST_TOLERANCE", 0, size_for_two_causes, 200),
