@@ -156,7 +156,7 @@ CONSTANTS = [
     ("prediction.size.NOISE_POWER", 1, PANEL_ON_A_NOISY_CLASS, 1000),
     ("prediction.size._ratio_of_leading", lambda *_: 1, PANEL_ON_OWN_RATIOS, 300),
     ("prediction.size._own_spread", lambda *_: 1, PANEL_ON_FOUR_CASES, 400),
-    ("prediction.size.LEADING_POWER", 1, PANEL_ON_OWN_RATIOS, 800),
+    ("prediction.size.LEADING_POWER", 1, PANEL_ON_OWN_RATIOS, 1600),
     ("core.moderation._moderate_ratios", as_chi_squares, LIST_FOR_TWO_CASES, 600),
     ("core.spreads.MOST_LOST_DF", 0, LIST_FOR_FIVE_CASES, 300),
     ("prediction.size._effective_units", count_of_rows, PANEL_ON_NOISY_SUBJECTS, 1000),
