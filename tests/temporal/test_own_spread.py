@@ -83,6 +83,14 @@ def test_nor_do_a_few_features_that_are_far_more_spread(designs):
     assert sum(table["q_value"].min() < 0.05 for table in tables) <= 8
 
 
+def test_a_target_without_classes_has_no_ratio_to_what_its_features_borrow():
+    rng = np.random.default_rng(0)
+    errors = rng.normal(size=(500, 12)) * np.exp(rng.normal(size=(500, 1)))
+    classes, basis = np.zeros(12, dtype=int), Basis.spanning(np.ones((1, 12)))
+    squares = np.column_stack([class_squares(errors, classes), np.full(500, 4.0)])
+    assert not Spreads.learn(squares, classes, basis, basis.terms, borrowed_df=4).small_classes
+
+
 def test_intervals_agree_with_the_raised_p_values(designs):
     study, _ = designs.groups(np.random.default_rng(0), (2, 30), features=1000, own=0.5)
     table = ms.independence_test(**study)

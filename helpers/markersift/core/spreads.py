@@ -71,8 +71,9 @@ class Spreads:
         is worth `borrowed_df`. It counts for the units outside each class.
         """
         class_df = np.bincount(classes, 1 - basis.leverage)
+        is_small = (class_df < ENOUGH_DF) & (len(class_df) > 1)  # a lone class has no ratio
         found = []
-        for number in np.flatnonzero(class_df < ENOUGH_DF).tolist():
+        for number in np.flatnonzero(is_small).tolist():
             df = np.array([class_df[number], class_df.sum() - class_df[number] + borrowed_df])
             if ratios := _learn_ratios(squares, number, df):
                 found.append(ratios)
