@@ -101,11 +101,17 @@ def in_forced_forms(study: Study) -> Study:
     return study.with_forced_forms(replace(chosen, source=places))
 
 
+def class_sizes(study: Study) -> np.ndarray:
+    """The number of units in each class of a categorical target."""
+    _, sizes = np.unique(study.design.unit_target, return_counts=True)
+    return sizes
+
+
 def has_tiny_class(study: Study) -> bool:
     """Whether any class is so small that a mean of skewed values is far from normal."""
     if not study.outcome.categorical:
         return False
-    return bool(np.unique(study.design.unit_target, return_counts=True)[1].min() <= TINY_CLASS)
+    return bool(class_sizes(study).min() <= TINY_CLASS)
 
 
 def least_p_under_skew(study: Study) -> float:
@@ -115,7 +121,7 @@ def least_p_under_skew(study: Study) -> float:
     """
     if not has_tiny_class(study):
         return 0.0
-    _, sizes = np.unique(study.design.unit_target, return_counts=True)
+    sizes = class_sizes(study)
     return 2 / math.comb(int(sizes.sum()), int(sizes.min())) if len(sizes) == 2 else 0.0
 
 

@@ -50,15 +50,10 @@ def _prior(variances: np.ndarray, df: np.ndarray, least_excess: float = 0) -> tu
     halves, counts = np.unique(half, return_counts=True)
     excess = logs.var(ddof=1) - np.average(special.polygamma(1, halves), weights=counts)
     excess = max(excess, least_excess)
-    prior_half = _prior_df(excess) / 2
+    prior_half = MANY
+    if excess > 2 / MANY:
+        prior_half = optimize.brentq(lambda x: special.polygamma(1, x) - excess, 1e-4, MANY)
     return np.exp(logs.mean() + special.digamma(prior_half) - np.log(prior_half)), 2 * prior_half
-
-
-def _prior_df(excess: float) -> float:
-    """The df of a chi-square whose logarithm has the variance `excess`."""
-    if excess <= 2 / MANY:
-        return 2 * MANY
-    return 2 * optimize.brentq(lambda half: special.polygamma(1, half) - excess, 1e-4, MANY)
 
 
 def moderate(
@@ -175,14 +170,10 @@ def _fit(
 ) -> _Fits:
     """Fit the columns, a block at a time. The `basis` includes the tested `directions`."""
     count = len(columns)
-    fits = _Fits(
-        effect=np.empty((count, len(solver))),
-        unit_variances=np.tile(np.square(solver).sum(axis=1), (count, 1)),
-        links=np.empty((count, len(directions))),
-        squares=np.empty((count, classes.max() + 1)),
-        robust=np.empty(count),
-        df=np.full(count, basis.df, dtype=float),
-    )
+    effect, links = np.empty((count, len(solver))), np.empty((count, len(directions)))
+    squares, robust = np.empty((count, classes.max() + 1)), np.empty(count)
+    unit_variances = np.tile(np.square(solver).sum(axis=1), (count, 1))
+    df = np.full(count, basis.df, dtype=float)
     step = max(BLOCK_CELLS // basis.units, 16)
     for start in range(0, count, step):
         part = np.arange(start, min(start + step, count))
@@ -190,14 +181,14 @@ def _fit(
         if observed is not None and (gappy := ~observed[part].all(axis=1)).any():
             rows = part[gappy]
             refit = _fit_observed(block[gappy], observed[rows], basis, solver)
-            block[gappy], fits.unit_variances[rows], fits.df[rows] = refit
+            block[gappy], unit_variances[rows], df[rows] = refit
         errors = basis.residuals(block)
-        fits.effect[part] = block @ solver.T
-        fits.links[part] = block @ directions.T
-        fits.squares[part] = class_squares(errors, classes)
+        effect[part] = block @ solver.T
+        links[part] = block @ directions.T
+        squares[part] = class_squares(errors, classes)
         by_direction = [np.square(each @ errors.T).sum(axis=0) for each in maps]
-        fits.robust[part] = np.max(by_direction, axis=0)
-    return fits
+        robust[part] = np.max(by_direction, axis=0)
+    return _Fits(effect, unit_variances, links, squares, robust, df)
 
 
 def _borrow(

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from markersift.core.algebra import orthonormal, residuals
+from markersift.core.defaults import class_sizes
 from markersift.core.study import Study
 from markersift.core.weights import MOST_JUDGED
 from markersift.prediction.blend import blend
@@ -79,7 +80,7 @@ def _own_spread(study: Study, ratio_variance: float) -> float:
     The terms in which that class is widest count most. At worst the gain rests on that class
     alone, which takes the classes' mean size down to their harmonic mean.
     """
-    _, sizes = np.unique(study.design.unit_target, return_counts=True)
+    sizes = class_sizes(study)
     imbalance = float(np.mean(sizes) * np.mean(1 / sizes))
     return min(math.exp(ratio_variance), imbalance)
 
